@@ -1,0 +1,3 @@
+from stallwatch._cli import main
+
+main()

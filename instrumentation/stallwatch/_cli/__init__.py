@@ -1,0 +1,60 @@
+"""The `stallwatch` command. Each subcommand is imported only when it is used."""
+
+import sys
+from importlib.metadata import EntryPoint, entry_points
+
+import click
+
+_GROUP = "stallwatch.commands"
+_BUILT_IN = ("run", "top", "why", "stacks", "doctor")
+
+
+class _MissingExtra(click.Command):
+    """Stands in for a subcommand whose libraries are not installed."""
+
+    def __init__(self, name: str, module: str | None) -> None:
+        self.message = (
+            f"`stallwatch {name}` needs {module}. In a clone of stallwatch, run: "
+            f"pip install '.[{name}]'"
+        )
+        super().__init__(name, short_help=f"(needs the `{name}` extra)")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        raise click.ClickException(self.message)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command
+        if cmd_name in _BUILT_IN:
+            command = EntryPoint(cmd_name, f"{__name__}.{cmd_name}:{cmd_name}", _GROUP).load()
+            return command
+        for entry in entry_points(group=_GROUP, name=cmd_name):
+            try:
+                command = entry.load()
+            except ModuleNotFoundError as error:
+                return _MissingExtra(cmd_name, error.name)
+            return command
+        return None
+
+
+@click.group(cls=_Commands, invoke_without_command=True)
+@click.version_option(package_name="stallwatch")
+@click.pass_context
+def stallwatch(context: click.Context) -> None:
+    """Find the pool that stalls a Python service, who holds it, and why."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main() -> None:
+    try:
+        sys.exit(stallwatch(prog_name="stallwatch", standalone_mode=False))
+    except click.ClickException as error:
+        click.echo(f"stallwatch: {error.format_message()}", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
