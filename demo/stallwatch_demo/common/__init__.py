@@ -1,0 +1,1 @@
+"""Application code that the broken and the fixed services share."""

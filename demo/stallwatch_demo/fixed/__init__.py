@@ -1,0 +1,1 @@
+"""The services after each post-mortem. Compare with `stallwatch_demo.broken`."""

@@ -1,0 +1,1 @@
+"""Stages an incident, watches it from outside, and reports what happened."""
