@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -38,3 +39,23 @@ def duration(seconds: float) -> str:
 
 def number(value: float) -> str:
     return f"{value:.10g}"
+
+
+def block(expression: str) -> str:
+    """In parentheses, indented if it has several lines."""
+    if "\n" not in expression:
+        return f"({expression})"
+    return f"(\n{textwrap.indent(expression, '  ')}\n)"
+
+
+def join(operator: str, *expressions: str) -> str:
+    """`a OPERATOR b ...`, with each operand in parentheses and on lines of its own."""
+    return f"\n{operator}\n".join(map(block, expressions))
+
+
+def by(aggregation: str, labels: Iterable[str], expression: str) -> str:
+    return f"{aggregation} by ({', '.join(labels)}) {block(expression)}"
+
+
+def on(labels: Iterable[str]) -> str:
+    return f"on ({', '.join(labels)})"
