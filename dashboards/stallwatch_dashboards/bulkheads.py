@@ -6,7 +6,17 @@ from stallwatch import catalog
 from stallwatch_alerts.config import Thresholds
 
 from . import links, signals, stalls
-from .colours import ERRORS, FAILING, HEALTHY, STRAINED, USAGE, WAITING, from_value, if_any
+from .colours import (
+    ERRORS,
+    FAILING,
+    HEALTHY,
+    STRAINED,
+    USAGE,
+    WAITING,
+    from_value,
+    if_any,
+    rising_to,
+)
 from .page import dashboard, row
 from .panels import PER_MINUTE, PER_SECOND, SHARE, TIMES, graph, tile, timeline
 from .queries import Grouped, one_of, rate, select, total, within_step, worst
@@ -41,9 +51,9 @@ def build(limits: Thresholds) -> Dashboard:
             ),
             signals.open_breakers_tile(),
             tile(
-                "Attempts per call",
-                "For the caller that retries most. 1 is no retries, and 0 is no calls through a "
-                "retry layer.",
+                "Retry factor",
+                "Attempts per call, for the caller that retries most. 1 is no retries, and 0 is "
+                "no calls through a retry layer.",
                 f"max({_AMPLIFICATION})",
                 unit=TIMES,
                 steps=from_value(limits.retry_factor, STRAINED),
@@ -54,12 +64,12 @@ def build(limits: Thresholds) -> Dashboard:
                 "else. While it is blocked, every request on that worker waits.",
                 f"max({_BLOCKED})",
                 unit=SHARE,
-                steps=((None, HEALTHY), (0.1, STRAINED), (limits.loop_blocked, FAILING)),
+                steps=rising_to(limits.loop_blocked),
             ),
         ),
         row(5, stalls.current()),
         row(
-            8,
+            9,
             signals.fullness_graph("Occupancy of bulkheads and thread pools", limits, _BULKHEADS),
             signals.pending_graph(_BULKHEADS),
             graph(
@@ -95,7 +105,7 @@ def build(limits: Thresholds) -> Dashboard:
             ),
         ),
         row(
-            8,
+            9,
             graph(
                 "Retry amplification",
                 "Attempts for each call, across all retry layers. 1 is no retries. Above the "

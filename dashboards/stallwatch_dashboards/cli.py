@@ -27,6 +27,7 @@ from .files import generate
 def dashboards(out: Path, config: Path | None) -> None:
     """Write the Grafana dashboards, a provisioning file and a Kubernetes ConfigMap."""
     files = generate(load(config))
+    if config and config.resolve() in {(out / name).resolve() for name in files}:
+        raise click.ClickException(f"{config} would be overwritten; choose another --out")
     write_files(out, files)
-    for name in files:
-        click.echo(out / name)
+    click.echo(f"Wrote {len(files)} files to {click.format_filename(out)}.")

@@ -16,6 +16,7 @@ WAITING = STRAINED
 ERRORS = FAILING
 USAGE = "blue"
 DURATION = "purple"
+PALE = {USAGE: "#d5e3f7", WAITING: "#f7e3cb"}
 
 Steps = tuple[tuple[float | None, str], ...]
 """Thresholds, as (from this value, colour). The first step starts at None."""
@@ -34,6 +35,11 @@ def from_value(value: float, colour: str) -> Steps:
 
 def if_any(colour: str) -> Steps:
     return from_value(ABOVE_ZERO, colour)
+
+
+def rising_to(limit: float) -> Steps:
+    """Failing at the limit, and strained from a tenth of it."""
+    return ((None, HEALTHY), (round(limit / 10, 6), STRAINED), (limit, FAILING))
 
 
 def thresholds(steps: Steps) -> dict[str, Any]:

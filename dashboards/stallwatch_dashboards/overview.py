@@ -11,13 +11,18 @@ from . import links, signals, stalls
 from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, if_any
 from .page import dashboard, row
 from .panels import PER_SECOND, SECONDS, SHARE, graph, tile
-from .queries import finished, mean, over_range, p99, rate, ratio, select, total, worst
+from .queries import NONE, finished, mean, over_range, p99, rate, ratio, select, total, worst
 from .tables import Column, Label, table
 
 _REQUESTS = catalog.REQUEST_DURATION
 _WORKERS = select(catalog.WORKER_UP)
 _CPU = worst(rate(catalog.PROCESS_CPU_SECONDS))
 _OPEN = signals.breakers_open()
+_SILENT = total(
+    f"1 + 0 * ({_WORKERS} == 0 "
+    f"or last_over_time({_WORKERS}[$__range]) and on (job, instance) up == 0)",
+    "instance",
+)
 _STALLED = worst(f"max_over_time({select(catalog.STALL_INFO)}[$__range] @ end())")
 
 # Latency, CPU and open requests show the same services: the stalled ones, then the slowest.
@@ -46,10 +51,9 @@ def build(limits: Thresholds) -> Dashboard:
             signals.open_breakers_tile(),
             tile(
                 "Silent workers",
-                "Workers that do not answer, and targets that reported in this time range and "
-                "now cannot be scraped. A stall on them shows in no other panel.",
-                f"count({_WORKERS} == 0 or (up == 0 and on (job, instance) "
-                f"last_over_time({_WORKERS}[$__range])))",
+                "Workers that do not answer, or that reported in this time range and now "
+                "cannot be scraped. A stall on them shows in no other panel.",
+                f"sum({_SILENT})",
                 steps=if_any(FAILING),
             ),
         ),
@@ -75,7 +79,7 @@ def build(limits: Thresholds) -> Dashboard:
             ),
         ),
         row(
-            8,
+            9,
             graph(
                 "Request latency, P99",
                 "Of finished requests, for the stalled and the slowest services. Latency that "
@@ -124,14 +128,23 @@ def build(limits: Thresholds) -> Dashboard:
                 "Breakers that are open",
                 "Breakers that are open or half open, on how many workers, and the calls that "
                 "they turn away. The dependency behind each is failing or has just failed.",
-                Column("Workers", replace(_OPEN, expr=f"{_OPEN} > 0"), steps=if_any(STRAINED)),
+                Column("Workers", replace(_OPEN, expr=f"{_OPEN} > 0"), steps=if_any(FAILING)),
                 Column(
                     "Rejected",
                     replace(_OPEN, expr=f"{signals.breaker_rejections()} and {_OPEN} > 0"),
                     PER_SECOND,
                     if_any(FAILING),
                 ),
-                labels={"breaker": Label(link=links.from_row(links.BULKHEADS), if_empty="none")},
+                labels={"breaker": Label(link=links.from_row(links.BULKHEADS), if_empty=NONE)},
+                width=13,
+            ),
+            table(
+                "Where workers are silent",
+                "Instances with workers that do not answer, or that can no longer be scraped. "
+                "Look for a frozen or killed process, or a closed metrics port.",
+                Column("Silent", _SILENT, steps=if_any(FAILING)),
+                labels={"instance": Label(if_empty=NONE)},
+                width=11,
             ),
         ),
         row(7, stalls.history()),

@@ -1,12 +1,13 @@
 """Tiles, graphs and timelines, with the settings that every one of them needs."""
 
+from dataclasses import replace
 from typing import Any
 
 from grafanalib.core import DataLink, GridPos, Panel, Stat, StateTimeline, Target, TimeSeries
 
 from . import colours
 from .colours import Steps
-from .queries import NONE, Grouped, named, or_zero, top
+from .queries import NONE, Grouped, named, or_zero, over_range, top
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
@@ -129,6 +130,14 @@ def graph(
     return layers(title, description, {colour: query}, unit=unit, **settings)
 
 
+def shares(title: str, description: str, series: Grouped, *, colour: str) -> Panel:
+    """A stack in which the series with the highest peak stands out from the pale rest."""
+    first = top(series, count=1)
+    rest = replace(series, expr=f"{top(series)} unless topk(1, {over_range('max', series)})")
+    queries = {colour: lines(first), colours.PALE[colour]: lines(rest)}
+    return layers(title, description, queries, stacked=True)
+
+
 def layers(
     title: str,
     description: str,
@@ -149,7 +158,7 @@ def layers(
     legend = {"showLegend": True, "sortBy": "Max", "sortDesc": True}
     return TimeSeries(
         **arguments,
-        fillOpacity=60 if stacked else 8,
+        fillOpacity=70 if stacked else 0,
         legendCalcs=["max", "last"],
         legendDisplayMode="table",
         lineWidth=1 if stacked else 2,

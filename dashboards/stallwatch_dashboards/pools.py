@@ -6,9 +6,9 @@ from stallwatch import catalog
 from stallwatch_alerts.config import Thresholds
 
 from . import links, signals, stalls
-from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, WAITING, if_any
+from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, WAITING, if_any, rising_to
 from .page import Row, dashboard, row, section
-from .panels import PER_SECOND, SECONDS, SHARE, graph, tile
+from .panels import PER_SECOND, SECONDS, SHARE, graph, shares, tile
 from .queries import Grouped, mean, over_range, p99, rate, select, top, total, worst
 from .tables import Column, Label, table
 
@@ -45,20 +45,20 @@ def build(limits: Thresholds) -> Dashboard:
         row(
             9,
             signals.fullness_graph("Leased against limit", limits),
-            graph(
+            shares(
                 "Who holds the slots",
-                "Mean slots held by each tool, route or function, stacked. The band that swells "
-                "as the pool fills is the culprit. Choose one pool to see how it is shared.",
+                "Mean slots held by each tool, route or function, stacked. The one with the "
+                "highest peak is in strong blue. A band that swells as the pool fills is the "
+                "culprit. Choose one pool to see how it is shared.",
                 total(rate(catalog.POOL_HOLDER_SECONDS), "pool", "holder"),
                 colour=USAGE,
-                stacked=True,
             ),
             signals.pending_graph(),
         ),
         section("Workers"),
         row(7, _workers(limits)),
         row(
-            8,
+            9,
             graph(
                 "Share of time queued, by worker",
                 "The workers that queued most. One line at 100% above the rest is a wedged "
@@ -94,7 +94,7 @@ def _workers(limits: Thresholds) -> Panel:
         "Workers, longest wait first",
         f"The {_MOST_WORKERS} worker pools with the oldest wait, then the oldest lease. Nothing "
         "here is averaged, so one wedged worker in a thousand is the first row.",
-        Column("Oldest wait", of_worst(wait), SECONDS, if_any(STRAINED), width=120),
+        Column("Oldest wait", of_worst(wait), SECONDS, rising_to(limits.inbound_wait), width=120),
         Column("Queued", of_worst(select(catalog.POOL_PENDING)), steps=if_any(STRAINED), width=80),
         Column(
             "Full",
@@ -118,7 +118,7 @@ def _waiting() -> list[Row]:
     return [
         section("Waiting for a slot"),
         row(
-            8,
+            9,
             graph(
                 "Share of time queued",
                 "The share of time in which anybody was queued, on each pool's worst worker. It "
@@ -147,14 +147,13 @@ def _waiting() -> list[Row]:
             ),
         ),
         row(
-            8,
-            graph(
+            9,
+            shares(
                 "Who waits",
                 "Mean callers queued for each tool, route or function, stacked. One that waits "
                 "here but holds few slots is a victim, and wants a pool of its own.",
                 total(rate(catalog.POOL_WAITER_SECONDS), "pool", "waiter"),
                 colour=WAITING,
-                stacked=True,
             ),
             graph(
                 "Failed attempts, by reason",
@@ -180,7 +179,7 @@ def _holding() -> list[Row]:
     return [
         section("Holding a slot"),
         row(
-            8,
+            9,
             graph(
                 "Hold time, P99",
                 "Of leases that have ended. If it rose before the queue did, slow holders filled "

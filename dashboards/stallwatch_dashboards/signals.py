@@ -6,7 +6,7 @@ from stallwatch import catalog
 from stallwatch_alerts.config import Thresholds
 
 from . import links
-from .colours import FAILING, HEALTHY, STRAINED, USAGE, WAITING, Steps, if_any
+from .colours import FAILING, HEALTHY, STRAINED, USAGE, WAITING, Steps, if_any, rising_to
 from .panels import SECONDS, SHARE, graph, tile
 from .queries import Grouped, rate, select, total, worst
 
@@ -62,7 +62,7 @@ def oldest_wait_tile(limits: Thresholds) -> Panel:
         "pool grants nothing at all.",
         f"max({select(catalog.POOL_OLDEST_WAIT)})",
         unit=SECONDS,
-        steps=((None, HEALTHY), (1, STRAINED), (limits.inbound_wait, FAILING)),
+        steps=rising_to(limits.inbound_wait),
     )
 
 
@@ -72,7 +72,7 @@ def open_breakers_tile() -> Panel:
         "Circuit breakers that are open or half open on at least one worker. Calls to their "
         "dependency are being turned away.",
         f"count({breakers_open()} > 0)",
-        steps=if_any(STRAINED),
+        steps=if_any(FAILING),
         link=links.to(links.BULKHEADS),
     )
 

@@ -71,6 +71,7 @@ def table(
 ) -> Panel:
     """A table with the highest value of its first column on top, or else with the `earliest`."""
     first, *others = columns
+    labels = {"job": Label(width=100)} | labels
     named = ("service_name", *first.series.by)
     placeholder = {label: labels.get(label, Label()).if_empty for label in (*named, "job")}
     exprs = [or_zero(first.series.expr, **placeholder), *(c.series.expr for c in others)]
@@ -86,6 +87,7 @@ def table(
         "indexByName": {name: index for index, name in enumerate(headings)},
         "renameByName": headings,
     }
+    custom = {"cellOptions": {"type": "auto"}, "minWidth": 100}
     fields = defaults(colours.NEUTRAL, color={"mode": "thresholds"})
     return Table(
         **arguments,
@@ -98,7 +100,7 @@ def table(
         transformations=[{"id": "merge", "options": {}}, {"id": "organize", "options": organize}],
         unit="none",
         extraJson={
-            "fieldConfig": {"defaults": fields | {"custom": {"cellOptions": {"type": "auto"}}}},
+            "fieldConfig": {"defaults": fields | {"custom": custom}},
             "options": {"cellHeight": "sm"},
         },
     )

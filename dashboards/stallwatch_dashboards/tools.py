@@ -131,7 +131,7 @@ def build(limits: Thresholds) -> Dashboard:
         section("Agents"),
         _rate_errors_latency(catalog.AGENT_DURATION, "Agent runs", "It includes their tools."),
         row(
-            8,
+            9,
             graph(
                 "Agent runs in flight",
                 "Runs that are still open. A ramp means that they start faster than they end.",
@@ -172,7 +172,7 @@ def _failing(histogram: Metric) -> Grouped:
 def _rate_errors_latency(histogram: Metric, calls: str, latency_note: str) -> Row:
     by = histogram.labels[0]
     return row(
-        8,
+        9,
         graph(
             f"{calls} finished",
             f"Per second, by {by}. A fall with no fall in demand means that they hang.",
