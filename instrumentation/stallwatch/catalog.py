@@ -171,9 +171,7 @@ DEPENDENCY_DURATION = _define(
     "outcome",
 )
 
-RETRY_CALLS = _define(
-    "counter", "retry_calls_total", "Calls made through a retry layer.", "holder"
-)
+RETRY_CALLS = _define("counter", "retry_calls_total", "Calls made through a retry layer.", "holder")
 RETRY_ATTEMPTS = _define(
     "counter", "retry_attempts_total", "Attempts made for them, across all layers.", "holder"
 )

@@ -1,7 +1,9 @@
 """The `stallwatch` command. Each subcommand is imported only when it is used."""
 
 import sys
-from importlib.metadata import EntryPoint, entry_points
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import cast
 
 import click
 
@@ -28,16 +30,13 @@ class _Commands(click.Group):
         return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command
         if cmd_name in _BUILT_IN:
-            command = EntryPoint(cmd_name, f"{__name__}.{cmd_name}:{cmd_name}", _GROUP).load()
-            return command
+            return cast(click.Command, getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name))
         for entry in entry_points(group=_GROUP, name=cmd_name):
             try:
-                command = entry.load()
+                return cast(click.Command, entry.load())
             except ModuleNotFoundError as error:
                 return _MissingExtra(cmd_name, error.name)
-            return command
         return None
 
 

@@ -1,0 +1,71 @@
+"""Event loops: their heartbeat, and who starts which task. Shared by asyncio and uvloop."""
+
+import asyncio
+import sys
+import threading
+import weakref
+from typing import Any
+
+from stallwatch._hooks import Function, Hooks
+from stallwatch._ledger.leases import HELD, last_lease
+from stallwatch._ledger.loops import Heartbeat, heartbeats
+from stallwatch._ledger.owners import Spawn, current_owner, spawns
+from stallwatch._serving import THREAD_NAME
+from stallwatch._sites import find_caller, is_library_coroutine
+
+
+def watch_loops(hooks: Hooks, loop_class: type) -> None:
+    start, stop = hooks.guard(_start_heartbeat), hooks.guard(_stop_heartbeat)
+
+    def wrap_run_forever(original: Function) -> Function:
+        def run_forever(loop: asyncio.AbstractEventLoop) -> Any:
+            heartbeat = None if loop.is_running() or loop.is_closed() else start(loop)
+            try:
+                return original(loop)
+            finally:
+                if heartbeat is not None:
+                    stop(heartbeat)
+
+        return run_forever
+
+    def wrap_create_task(original: Function) -> Function:
+        def create_task(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+            task = original(loop, *args, **kwargs)
+            if hooks.up:
+                try:
+                    _spawned(loop, task)
+                except Exception as error:
+                    hooks.fault(error)
+            return task
+
+        return create_task
+
+    hooks.wrap(loop_class, "run_forever", wrap_run_forever)
+    hooks.wrap(loop_class, "create_task", wrap_create_task)
+
+
+def watch_running_loop() -> None:
+    """For a loop that was already running when we were installed, as under uvicorn."""
+    if loop := asyncio._get_running_loop():
+        _start_heartbeat(loop)
+
+
+def _start_heartbeat(loop: asyncio.AbstractEventLoop) -> Heartbeat | None:
+    return None if threading.current_thread().name == THREAD_NAME else Heartbeat(loop)
+
+
+def _stop_heartbeat(heartbeat: Heartbeat) -> None:
+    heartbeat.settle()
+    heartbeat.stop()
+
+
+def _spawned(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
+    if id(loop) not in heartbeats:
+        watch_running_loop()
+    lease = last_lease.get()
+    if lease is not None and lease.state == HELD:
+        lease.bequeath(weakref.ref(task))
+    if is_library_coroutine(task.get_coro()):
+        code, offset = find_caller(sys._getframe(2))
+        if code is not None:
+            spawns[task] = Spawn(current_owner(), code, offset)

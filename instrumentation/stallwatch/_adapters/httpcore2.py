@@ -1,0 +1,3 @@
+from stallwatch._adapters.httpcore import install
+
+__all__ = ["install"]

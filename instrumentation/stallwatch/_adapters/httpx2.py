@@ -1,0 +1,3 @@
+from stallwatch._adapters.httpx import install
+
+__all__ = ["install"]

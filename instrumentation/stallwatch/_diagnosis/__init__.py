@@ -1,0 +1,1 @@
+"""Notices a stall, and works out its cause from evidence."""

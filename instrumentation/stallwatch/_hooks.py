@@ -1,0 +1,192 @@
+"""The seam between stallwatch and other libraries: patches that are guarded and can be undone.
+
+Hooks get the arguments of the call that they watch, so they must accept anything that the
+application could pass. They cannot change a result or an exception.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+import wrapt
+
+from stallwatch import _watch
+from stallwatch._guard import Part
+from stallwatch._ledger.breakers import Breaker, breakers
+from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch.catalog import BreakerState, Kind
+
+S = TypeVar("S")
+Function = Callable[..., Any]
+
+
+class Hooks(Part):
+    """One adapter's patches. Once it is down, they all pass calls straight through."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._patches: dict[tuple[Any, str], tuple[Any, Any]] = {}
+
+    def pool(
+        self,
+        obj: Any,
+        kind: Kind,
+        read: Callable[[Any], PoolState],
+        *,
+        name: str | None = None,
+        fallback: str = "",
+        detail: str = "",
+        anchor: object = None,
+    ) -> Pool:
+        """Track `obj` as a pool, for as long as it lives. `pools.by_id` finds it again.
+
+        `read(obj)` runs on another thread, and must take no lock and do no I/O. Without a `name`,
+        the pool is named after the application's variable, or else `fallback`; `detail`, such as
+        a host, is added after a slash. If `obj` takes no weak reference, pass as `anchor` a part
+        of it that does: `read` then gets that.
+        """
+        pool = pools.by_id.get(id(obj))
+        if pool is None:
+            anchor = obj if anchor is None else anchor
+            pool = pools.add(
+                Pool(kind, self, read), obj, anchor, name, fallback or self.name, detail
+            )
+        return pool
+
+    def breaker(
+        self,
+        obj: Any,
+        read: Callable[[Any], BreakerState] | None = None,
+        *,
+        name: str | None = None,
+    ) -> Breaker:
+        """Track `obj` as a circuit breaker. `breakers.by_id` finds it again."""
+        breaker = breakers.by_id.get(id(obj))
+        return breaker or breakers.add(Breaker(self, read), obj, obj, name, self.name, "")
+
+    def watchable(self, cls: type, watch: Callable[[Any, str], object]) -> None:
+        """`stallwatch.watch(obj, name)` on a `cls` calls `watch(obj, name)` before it renames."""
+        _watch.watchable[cls] = self.guard(watch)
+
+    def on_import(self, module: str, install: Callable[["Hooks", ModuleType], None]) -> None:
+        """Run `install` once the application has imported `module`. We never import it."""
+        wrapt.register_post_import_hook(functools.partial(self.guard(install), self), module)
+
+    def before(self, owner: Any, name: str, hook: Function) -> None:
+        """Call `hook(*args, **kwargs)` first. For a coroutine, that is before it starts."""
+
+        def make(original: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                if self.up:
+                    try:
+                        hook(*args, **kwargs)
+                    except Exception as error:
+                        self.fault(error)
+                return original(*args, **kwargs)
+
+            return wrapper
+
+        self.wrap(owner, name, make)
+
+    def after(self, owner: Any, name: str, hook: Function) -> None:
+        """Call `hook(*args, **kwargs)` when a plain function has returned, such as `__init__`."""
+
+        def make(original: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                result = original(*args, **kwargs)
+                if self.up:
+                    try:
+                        hook(*args, **kwargs)
+                    except Exception as error:
+                        self.fault(error)
+                return result
+
+            return wrapper
+
+        self.wrap(owner, name, make)
+
+    def around(
+        self,
+        owner: Any,
+        name: str,
+        begin: Callable[..., S | None],
+        returned: Callable[[S, Any], object],
+        raised: Callable[[S, BaseException], object],
+    ) -> None:
+        """Call `state = begin(*args, **kwargs)`, then `returned(state, result)` or
+        `raised(state, error)`. If `state` is None, neither is called. Coroutines are awaited."""
+
+        def make(original: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    state = begin(*args, **kwargs) if self.up else None
+                except Exception as error:
+                    self.fault(error)
+                    state = None
+                if state is None:
+                    return original(*args, **kwargs)
+                try:
+                    result = original(*args, **kwargs)
+                except BaseException as error:
+                    on_error(state, error)
+                    raise
+                try:
+                    returned(state, result)
+                except Exception as error:
+                    self.fault(error)
+                return result
+
+            # The same steps, written out, since a shared helper would cost a call on every lease.
+            async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    state = begin(*args, **kwargs) if self.up else None
+                except Exception as error:
+                    self.fault(error)
+                    state = None
+                if state is None:
+                    return await original(*args, **kwargs)
+                try:
+                    result = await original(*args, **kwargs)
+                except BaseException as error:
+                    on_error(state, error)
+                    raise
+                try:
+                    returned(state, result)
+                except Exception as error:
+                    self.fault(error)
+                return result
+
+            return async_wrapper if inspect.iscoroutinefunction(original) else wrapper
+
+        on_error = self.guard(raised)
+        self.wrap(owner, name, make)
+
+    def wrap(self, owner: Any, name: str, make: Callable[[Function], Function]) -> None:
+        """Replace a function with `make(original)`, which must do its own guarding."""
+        found = inspect.getattr_static(owner, name)
+        bind = type(found) if isinstance(found, classmethod | staticmethod) else None
+        original = found.__func__ if bind else found
+        wrapper = functools.wraps(original)(make(original))
+        patch = bind(wrapper) if bind else wrapper
+        first, _ = self._patches.get((owner, name), (vars(owner).get(name), None))
+        self._patches[owner, name] = (first, patch)
+        setattr(owner, name, patch)
+
+    def undo(self) -> None:
+        self.up = False
+        for (owner, name), (first, patch) in self._patches.items():
+            # If someone has patched on top of us, we stay in place and pass calls through.
+            if vars(owner).get(name) is not patch:
+                continue
+            if first is None:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, first)
+        self._patches.clear()
+
+
+def argument(args: tuple[Any, ...], kwargs: dict[str, Any], index: int, name: str) -> Any:
+    """An argument that may have been passed by position or by name, or not at all."""
+    return args[index] if len(args) > index else kwargs.get(name)

@@ -1,0 +1,85 @@
+"""Measures how long event loops are blocked, with a timer that should fire ten times a second.
+
+A timer inside the loop costs less than a ping from another thread, and still measures a C call
+that holds the GIL.
+"""
+
+import asyncio
+import contextvars
+import threading
+import weakref
+from time import monotonic
+
+from stallwatch._ledger.meters import wake
+
+_INTERVAL = 0.1
+# Shorter delays are the ordinary lag of a busy loop.
+_BLOCKED_AFTER = 0.1
+
+
+class Heartbeat:
+    """Make it on the loop's own thread."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = weakref.ref(loop)
+        self.thread = threading.get_ident()
+        self._key = id(loop)
+        # An empty context, so that the timer keeps none of the application's values alive.
+        self._context = contextvars.Context()
+        self._due = monotonic()
+        self._timer: asyncio.TimerHandle | None = None
+        heartbeats[self._key] = self
+        self._beat()
+        wake()
+
+    def blocked_for(self, now: float) -> float:
+        loop = self.loop()
+        late = now - self._due
+        return late if late > _BLOCKED_AFTER and loop and loop.is_running() else 0.0
+
+    def stop(self) -> None:
+        if heartbeats.get(self._key) is self:
+            del heartbeats[self._key]
+        if self._timer and self.thread == threading.get_ident():
+            self._timer.cancel()
+        self._timer = None
+
+    def settle(self) -> None:
+        """Move a block that has just ended into the total."""
+        now = monotonic()
+        late = now - self._due
+        # Atomic.
+        self._due = now + _INTERVAL
+        _total.finished += late if late > _BLOCKED_AFTER else 0.0
+
+    def _beat(self) -> None:
+        loop = self.loop()
+        if loop is not None and heartbeats.get(self._key) is self:
+            self.settle()
+            self._timer = loop.call_later(_INTERVAL, self._beat, context=self._context)
+
+
+class _Total:
+    finished = highest = 0.0
+
+
+heartbeats: dict[int, Heartbeat] = {}
+_total = _Total()
+
+
+def blocked_seconds(now: float) -> float:
+    # In this order, a block that ends meanwhile is missed once, and never counted twice.
+    finished = _total.finished
+    ongoing = 0.0
+    for heartbeat in list(heartbeats.values()):
+        loop = heartbeat.loop()
+        if loop is None or loop.is_closed():
+            heartbeat.stop()
+        ongoing += heartbeat.blocked_for(now)
+    _total.highest = max(_total.highest, finished + ongoing)
+    return _total.highest
+
+
+def reset() -> None:
+    heartbeats.clear()
+    _total.finished = _total.highest = 0.0

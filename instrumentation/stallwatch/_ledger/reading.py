@@ -1,0 +1,165 @@
+"""Reads a pool's account, and checks it against what the library itself says."""
+
+from typing import NamedTuple
+
+from stallwatch._ledger.activity import Request
+from stallwatch._ledger.leases import HELD, Lease
+from stallwatch._ledger.owners import ThreadOwner, running
+from stallwatch._ledger.pools import Pool, PoolAccount, PoolState
+from stallwatch._records import HolderSnapshot, PoolSnapshot, WaiterSnapshot
+
+# Of the unused pools that share a name, read only so many. All they can add is idle connections.
+_MAX_UNUSED_READ = 100
+
+
+class _Gauges(NamedTuple):
+    limit: int | None
+    leased: int
+    idle: int
+    pending: int
+    leaked: int
+
+
+def is_leaked(lease: Lease, now: float, grace: float) -> bool:
+    """Whether nobody is left to give this slot back.
+
+    A dead handle proves it. An ended owner only suggests it, since slots get handed on, so
+    there must also be no heir and no sign of use for `grace` seconds.
+    """
+    if lease.handle is not None and lease.handle() is None:
+        return True
+    if lease.standing or lease.pool.outlives_owners:
+        return False
+    if now - max(lease.granted, lease.heard) < grace or any(map(running, lease.heirs or ())):
+        return False
+    runner = running(lease.owner) or running(lease.spawner)
+    root = lease.activity
+    if root is None:
+        # Start-up code often takes a connection for good. That matters once others go without.
+        return runner is None and (lease.handle is None or bool(lease.pool.waiting))
+    while root.parent is not None:
+        root = root.parent
+    if not root.ended:
+        return False
+    # A server's thread outlives its requests. A job's thread is still using its slot.
+    took_it_in_passing = (
+        isinstance(runner, ThreadOwner) and isinstance(root, Request) and lease.granted < root.ended
+    )
+    return runner is None or (took_it_in_passing and not _runs_in_a_job(lease))
+
+
+def _runs_in_a_job(lease: Lease) -> bool:
+    """Whether the thread is still in the work during which it took this slot."""
+    link: Lease | None = lease
+    while link is not None:
+        if link.is_job and link.state == HELD and link.owner is lease.owner:
+            return True
+        link = link.outer
+    return False
+
+
+def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | None:
+    """None if the adapter has failed, since its numbers may be wrong."""
+    members = list(account.members)
+    busy = [pool for pool in members if pool.held or pool.waiting]
+    unused = [pool for pool in members[-_MAX_UNUSED_READ:] if not (pool.held or pool.waiting)]
+    held = [lease for pool in busy for lease in list(pool.held)]
+    waiting = [lease for pool in busy for lease in list(pool.waiting)]
+    readings = [_read_gauges(pool, now, grace) for pool in dict.fromkeys(busy + unused)]
+    if members and not any(pool.part.up for pool in members):
+        return None
+    gauges = [reading for reading in readings if reading]
+    leased = sum(each.leased for each in gauges)
+    pending = sum(each.pending for each in gauges)
+    if gauges:
+        account.limit = _shared_limit(gauges, leased)
+    _sample_unseen(account, leased - len(held), pending > 0 and not waiting, now)
+
+    inbound = [lease for lease in waiting if lease.is_inbound()]
+    holders = tuple(
+        HolderSnapshot(
+            holder, target, tally.level, tally.released, tally.seconds(now), tally.timeouts
+        )
+        for (holder, target), tally in account.holders.copy().items()
+    )
+    return PoolSnapshot(
+        kind=account.kind,
+        name=account.name,
+        site=account.site,
+        limit=account.limit,
+        leased=leased,
+        idle=sum(each.idle for each in gauges),
+        pending=pending,
+        pending_inbound=min(len(inbound), pending),
+        leaked=sum(each.leaked for each in gauges),
+        oldest_wait=_age(now, [lease.queued for lease in waiting]),
+        oldest_inbound_wait=_age(now, [lease.queued for lease in inbound]),
+        oldest_lease=_age(now, [lease.granted for lease in held]),
+        acquired=account.acquired,
+        failed=account.failed.copy(),
+        connect_failures=account.connect_failures,
+        discarded=account.discarded,
+        created=account.created,
+        queued_seconds=account.queued.seconds(now),
+        leased_seconds=sum(each.seconds for each in holders) + account.unseen_leases.seconds(now),
+        wait=account.wait.read(),
+        hold=account.hold.read(),
+        holders=holders,
+        waiters=tuple(
+            WaiterSnapshot(waiter, meter.level, meter.seconds(now))
+            for (waiter,), meter in account.waiters.copy().items()
+        ),
+        peak_rate=account.peak_rate,
+    )
+
+
+def _age(now: float, starts: list[float]) -> float:
+    return max(0.0, now - min(starts, default=now))
+
+
+def _read_gauges(pool: Pool, now: float, grace: float) -> _Gauges | None:
+    state = pool.part.guard(_read_state)(pool)
+    if state is None:
+        return None
+    held = list(pool.held)
+    leased = len(held) if state.leased is None else max(0, state.leased)
+    free = 0 if state.limit is None or pool.account.is_outbound else state.limit - leased
+    return _Gauges(
+        limit=state.limit,
+        leased=leased,
+        idle=max(0, free if state.idle is None else state.idle),
+        pending=len(pool.waiting) if state.pending is None else max(0, state.pending),
+        leaked=min(leased, state.orphaned + sum(is_leaked(lease, now, grace) for lease in held)),
+    )
+
+
+def _read_state(pool: Pool) -> PoolState | None:
+    obj = pool.ref()
+    if obj is None:
+        return None
+    for _ in range(3):
+        try:
+            return pool.read(obj)
+        except RuntimeError:
+            continue  # The library changed a container while we went through it.
+    return PoolState(pool.account.limit)
+
+
+def _shared_limit(gauges: list[_Gauges], leased: int) -> int | None:
+    """Scaled so that leased / limit is the fullest pool's share. A sum would hide a full one."""
+    limited = [(each.leased, each.limit) for each in gauges if each.limit]
+    if not limited:
+        return next((each.limit for each in gauges if each.limit is not None), None)
+    used, limit = max(limited, key=lambda pair: (pair[0] / pair[1], pair[1]))
+    return round(leased * limit / used) if used else limit
+
+
+def _sample_unseen(account: PoolAccount, leases: int, queue: bool, now: float) -> None:
+    """Let the time counters include what no hook saw, once two readings in a row have shown it."""
+    last_leases, last_queue = account.unseen_last_time
+    account.unseen_last_time = (leases, queue)
+    level = max(0, min(leases, last_leases))
+    account.unseen_leases.add(level - account.unseen_leases.level, now)
+    queued = min(queue, last_queue)
+    account.add_pending(queued - account.unseen_queue, now)
+    account.unseen_queue = queued

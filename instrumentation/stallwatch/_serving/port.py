@@ -1,0 +1,208 @@
+"""The thread behind the side port.
+
+It has an event loop of its own, so it needs nothing that a stall could take. Whichever worker has
+the TCP port asks the others for their part of each answer, and they stand by to take it over.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import ipaddress
+import os
+import selectors
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from stallwatch._guard import Part, log
+from stallwatch._serving import THREAD_NAME, http, routes, workers
+from stallwatch._serving.workers import Answer, Slot
+from stallwatch._settings import Settings
+
+_RETRY_PORT_EVERY = 0.5
+_CHECK_SLOT_EVERY = 10.0
+
+# A forked child must not collect its parent's loop, whose tasks would each log a complaint.
+_inherited: list["SidePort"] = []
+
+
+class SidePort:
+    def __init__(
+        self, settings: Settings, service_name: str, views: Mapping[str, Callable[[], Any]]
+    ) -> None:
+        """Each view returns this worker's part of an answer, as data that JSON can carry."""
+        self._settings, self._service_name, self._views = settings, service_name, views
+        self._part = Part("side_port")
+        self._part.register()
+        self._slot: Slot | None = None
+        self._listener: socket.socket | None = None
+        self._port_lock: int | None = None
+        self._has_complained = False
+        self._servers: dict[socket.socket, asyncio.Server] = {}
+        self._gathering: dict[str, asyncio.Task[list[Answer]]] = {}
+        # poll() keeps no state in the kernel, which a forked child could disturb.
+        self._selector = selectors.PollSelector()
+        self._loop = asyncio.SelectorEventLoop(self._selector)
+        self._loop.set_debug(False)
+        self._loop.set_exception_handler(self._loop_fault)
+        self._stopping = asyncio.Event()
+        self._thread = threading.Thread(
+            target=contextvars.Context().run, args=(self._run,), name=THREAD_NAME, daemon=True
+        )
+        # On the caller's thread, so that the port is open when `instrument` returns.
+        self._join()
+        self._try_port()
+        self._thread.start()
+
+    def gather_now(self, view: str) -> list[Answer]:
+        """Ask every worker, from any other thread."""
+        asked = asyncio.run_coroutine_threadsafe(self._gather(view), self._loop)
+        return asked.result(timeout=workers.ANSWER_WITHIN * 5)
+
+    def stop(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._stopping.set)
+        self._thread.join(timeout=2)
+
+    def abandon(self) -> None:
+        """In a forked child: let go of the parent's sockets and locks, or they would outlive it."""
+        _inherited.append(self)
+        held = [*(self._selector.get_map() or ()), self._port_lock, self._listener]
+        if self._slot:
+            held += [self._slot.lock, self._slot.listener]
+        # Replaced and not closed, so that the objects which own these numbers stay harmless.
+        with open(os.devnull, "rb") as nothing:
+            for each in filter(None, held):
+                descriptor = each if isinstance(each, int) else each.fileno()
+                if descriptor > 2 and descriptor != nothing.fileno():
+                    os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+    def _run(self) -> None:
+        try:
+            self._part.guard(self._loop.run_until_complete)(self._serve())
+        finally:
+            self._leave()
+            self._loop.close()
+
+    async def _serve(self) -> None:
+        respond = functools.partial(routes.respond, self._settings, self._gather)
+        connections = http.Connections(respond)
+        while not self._stopping.is_set():
+            if self._slot and not self._slot.path.exists():
+                self._leave()  # A cleaner of temporary files has been here.
+                self._join()
+            self._try_port()
+            await self._listen(self._listener, connections.serve)
+            await self._listen(self._slot.listener if self._slot else None, self._answer)
+            pause = _CHECK_SLOT_EVERY if self._listener else _RETRY_PORT_EVERY
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._stopping.wait()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    async def _listen(self, listener: socket.socket | None, serve: Callable[..., Any]) -> None:
+        if listener is not None and listener not in self._servers:
+            self._servers[listener] = await asyncio.start_server(
+                serve, sock=listener, limit=http.MAX_HEAD_BYTES
+            )
+
+    def _join(self) -> None:
+        self._place = workers.meeting_place(self._settings.host, self._settings.port)
+        if self._place is None:
+            log.warning(
+                "stallwatch: /dev/shm and /tmp are not writable, so the side port will show "
+                "only one worker."
+            )
+        else:
+            self._slot = Slot(self._place, self._service_name)
+
+    def _leave(self) -> None:
+        while self._servers:
+            self._servers.popitem()[1].close()
+        slot, listener, lock = self._slot, self._listener, self._port_lock
+        self._slot = self._listener = self._port_lock = None
+        if slot:
+            slot.close()
+        if listener:
+            listener.close()
+        if lock is not None:
+            os.close(lock)
+
+    def _try_port(self) -> None:
+        if self._listener is not None:
+            return
+        if self._place is not None and self._port_lock is None:
+            self._port_lock = workers.try_lock(self._place / "port.lock")
+            if self._port_lock is None:
+                return  # Another worker serves the port, and will ask us.
+        host, port = self._settings.host, self._settings.port
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._listener = socket.create_server(
+                (host, port), family=family, dualstack_ipv6=host == "::"
+            )
+        except (OSError, ValueError) as error:
+            if not self._has_complained:
+                self._has_complained = True
+                reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+                log.warning(
+                    "stallwatch: cannot listen on %s:%s (%s), and will keep trying. Set "
+                    "STALLWATCH_PORT or STALLWATCH_HOST. The service runs on.",
+                    *(host, port, reason),
+                )
+            return
+        if ipaddress.ip_address(self._listener.getsockname()[0]).is_loopback and _in_container():
+            log.warning(
+                "stallwatch: the side port is on loopback inside a container. For Prometheus to "
+                "reach it, set STALLWATCH_HOST=0.0.0.0."
+            )
+
+    async def _gather(self, view: str) -> list[Answer]:
+        """Clients that ask at the same time share one answer, so many cost no more than one."""
+        task = self._gathering.get(view)
+        if task is None or task.done():
+            task = self._gathering[view] = asyncio.create_task(self._ask_everyone(view))
+            task.add_done_callback(lambda _: self._gathering.pop(view, None))
+        return await asyncio.shield(task)
+
+    async def _ask_everyone(self, view: str) -> list[Answer]:
+        slot = self._slot
+        mine = Answer(self._service_name, slot.number if slot else 0, self._own(view))
+        paths = (
+            [path for path in slot.path.parent.glob("*.sock") if path != slot.path] if slot else []
+        )
+        theirs = await asyncio.gather(*(workers.ask(path, view) for path in paths))
+        return sorted([mine, *filter(None, theirs)], key=lambda answer: answer[:2])
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError, ValueError), contextlib.closing(writer):
+            view = (await reader.readline()).decode().strip()
+            # After a freeze, the questions that piled up have nobody waiting for them.
+            await asyncio.sleep(0)
+            if not reader.at_eof():
+                writer.write(workers.reply(self._own(view)))
+                await writer.drain()
+
+    def _own(self, view: str) -> Any:
+        try:
+            return self._views[view]() if view in self._views else None
+        except Exception as error:
+            self._part.fault(error)
+            return None
+
+    def _loop_fault(self, _loop: object, context: dict[str, Any]) -> None:
+        # A client that left, or a process that is out of descriptors, is no fault of ours.
+        error = context.get("exception")
+        if isinstance(error, Exception) and not isinstance(error, OSError):
+            self._part.fault(error)
+
+
+def _in_container() -> bool:
+    markers = (Path("/.dockerenv"), Path("/run/.containerenv"))
+    return "KUBERNETES_SERVICE_HOST" in os.environ or any(path.exists() for path in markers)

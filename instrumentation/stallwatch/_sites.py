@@ -1,0 +1,109 @@
+"""Tells application code from library code, and finds the application's line on a stack."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from types import CodeType, FrameType
+
+_MAX_KNOWN = 20_000
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_SCRIPTS = sysconfig.get_path("scripts") + os.sep
+# Above these frames is whoever started the loop, who has nothing to do with the running task.
+_LOOP_FRAMES = {
+    ("asyncio.events", "_run"),
+    ("asyncio.runners", "run"),
+    ("stallwatch._adapters._loops", "run_forever"),
+}
+
+_app_packages: set[str] = set()
+
+
+class Code:
+    """What we know of one function. It holds no frame, so it keeps no local variable alive."""
+
+    __slots__ = ("code", "ends_walk", "holder", "is_app", "module", "path")
+
+    def __init__(self, code: CodeType, module: str) -> None:
+        self.code = code
+        self.is_app = _is_app(code.co_filename, module)
+        self.ends_walk = self.is_app or (module, code.co_name) in _LOOP_FRAMES
+        file = Path(code.co_filename)
+        is_main = module in ("__main__", "__mp_main__")
+        self.module = file.stem.strip("<>") if is_main else module
+        self.holder = f"code:{self.module}.{code.co_qualname.replace('.<locals>', '')}"
+        # The path from the import root, which is the same on a laptop and in a container.
+        depth = 1 if is_main else module.count(".") + 1 + (file.stem == "__init__")
+        self.path = "/".join(file.parts[-depth:])
+
+    def line(self, offset: int) -> int:
+        lines = (line for start, end, line in self.code.co_lines() if start <= offset < end)
+        return next(lines, None) or self.code.co_firstlineno
+
+    def site(self, offset: int) -> str:
+        return f"{self.path}:{self.line(offset)}"
+
+
+# Keyed by id, since hashing a code object is slow. Each entry keeps its code alive.
+_known: dict[int, Code] = {}
+
+
+def code_of(frame: FrameType) -> Code:
+    code = _known.get(id(frame.f_code))
+    if code is None:
+        if len(_known) >= _MAX_KNOWN:
+            _known.clear()
+        code = Code(frame.f_code, str(frame.f_globals.get("__name__", "")))
+        _known[id(frame.f_code)] = code
+    return code
+
+
+def find_caller(frame: FrameType | None) -> tuple[Code | None, int]:
+    """The innermost application function from `frame` up, and the offset that it has reached."""
+    while frame is not None:
+        code = _known.get(id(frame.f_code)) or code_of(frame)
+        if code.ends_walk:
+            return (code, frame.f_lasti) if code.is_app else (None, 0)
+        frame = frame.f_back or _outside_greenlet(frame)
+    return None, 0
+
+
+def is_library_coroutine(coroutine: object) -> bool:
+    code = _known.get(id(getattr(coroutine, "cr_code", None)))
+    if code is None and (frame := getattr(coroutine, "cr_frame", None)):
+        code = code_of(frame)
+    return code is None or not code.is_app
+
+
+def add_app_packages(packages: Iterable[str]) -> None:
+    if new := set(packages) - _app_packages:
+        _app_packages.update(new)
+        _known.clear()
+
+
+def _outside_greenlet(outermost: FrameType) -> FrameType | None:
+    """SQLAlchemy's async engine runs its pool in a greenlet, whose stack leaves out the caller."""
+    greenlet = sys.modules.get("greenlet")
+    parent = greenlet and greenlet.getcurrent().parent
+    frame: FrameType | None = parent.gr_frame if parent else None
+    last = frame
+    while last is not None and last.f_back is not None:
+        last = last.f_back
+    return None if last is outermost else frame
+
+
+def _is_app(filename: str, module: str) -> bool:
+    package = module.partition(".")[0]
+    if package == "stallwatch":
+        return False
+    if package in _app_packages:
+        return True
+    if filename.startswith("<"):
+        return module == "__main__"
+    if any(folder in filename for folder in _INSTALLED):
+        return any(
+            f"{folder}{name}{os.sep}" in filename for folder in _INSTALLED for name in _app_packages
+        )
+    return not filename.startswith((_STANDARD, _SCRIPTS))
