@@ -16,7 +16,7 @@ WAITING = STRAINED
 ERRORS = FAILING
 USAGE = "blue"
 DURATION = "purple"
-PALE = {USAGE: "#d5e3f7", WAITING: "#f7e3cb"}
+MUTED = {USAGE: "#7f8fa6", WAITING: "#a6917f"}
 
 Steps = tuple[tuple[float | None, str], ...]
 """Thresholds, as (from this value, colour). The first step starts at None."""

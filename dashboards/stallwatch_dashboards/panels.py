@@ -131,10 +131,10 @@ def graph(
 
 
 def shares(title: str, description: str, series: Grouped, *, colour: str) -> Panel:
-    """A stack in which the series with the highest peak stands out from the pale rest."""
+    """A stack in which the series with the highest peak stands out from the muted rest."""
     first = top(series, count=1)
     rest = replace(series, expr=f"{top(series)} unless topk(1, {over_range('max', series)})")
-    queries = {colour: lines(first), colours.PALE[colour]: lines(rest)}
+    queries = {colour: lines(first), colours.MUTED[colour]: lines(rest)}
     return layers(title, description, queries, stacked=True)
 
 

@@ -14,6 +14,7 @@ from .tables import Column, Label, table
 
 _WORKER = ("pool", "instance", "worker")
 _MOST_WORKERS = 50
+_TIME_QUEUED = worst(rate(catalog.POOL_QUEUED_SECONDS), "pool")
 
 
 def build(limits: Thresholds) -> Dashboard:
@@ -123,7 +124,7 @@ def _waiting() -> list[Row]:
                 "Share of time queued",
                 "The share of time in which anybody was queued, on each pool's worst worker. It "
                 "counts what happens between scrapes. A minute at 100% raises an alert.",
-                worst(rate(catalog.POOL_QUEUED_SECONDS), "pool"),
+                _TIME_QUEUED,
                 colour=WAITING,
                 unit=SHARE,
             ),
@@ -165,11 +166,12 @@ def _waiting() -> list[Row]:
             ),
             graph(
                 "Slots granted",
-                "If this falls as the pool fills, holders have slowed down. If it rises and then "
-                "levels off, demand has outgrown the pool.",
+                "By the pools that queued most. If it falls as the pool fills, holders have "
+                "slowed down. If it rises and then levels off, demand has outgrown the pool.",
                 total(rate(catalog.POOL_ACQUIRED), "pool"),
                 colour=USAGE,
                 unit=PER_SECOND,
+                rank=over_range("max", _TIME_QUEUED),
             ),
         ),
     ]
