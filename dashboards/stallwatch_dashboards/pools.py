@@ -139,7 +139,7 @@ def _waiting() -> list[Row]:
                 exemplar=True,
             ),
             graph(
-                "Oldest wait",
+                "Oldest open wait",
                 "The age of the oldest wait that is still open. A straight ramp means that the "
                 "queue does not move and has no timeout.",
                 worst(select(catalog.POOL_OLDEST_WAIT), "pool"),
@@ -193,7 +193,7 @@ def _holding() -> list[Row]:
                 exemplar=True,
             ),
             graph(
-                "Oldest lease",
+                "Oldest open lease",
                 "The age of the oldest lease that is still open. A straight ramp is a hung call "
                 "or a leak, unless it is a subscription or stream that is meant to stay open.",
                 worst(select(catalog.POOL_OLDEST_LEASE), "pool"),
@@ -201,7 +201,7 @@ def _holding() -> list[Row]:
                 unit=SECONDS,
             ),
             graph(
-                "Leaked slots",
+                "Leaked slots, by pool",
                 "Slots in use whose owner is gone, such as a response that was never closed. A "
                 "staircase ends in a stall when it reaches the limit.",
                 total(select(catalog.POOL_LEAKED), "pool"),

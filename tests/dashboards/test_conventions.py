@@ -53,8 +53,8 @@ def test_panels_fill_the_grid_without_overlapping(dashboard):
 def test_panels_have_their_own_ids_and_titles(dashboard):
     ids = [panel["id"] for panel in dashboard["panels"]]
     assert len(set(ids)) == len(ids)
-    named = [(panel["type"], panel["title"]) for panel in dashboard["panels"]]
-    assert len(set(named)) == len(named)
+    titles = [panel["title"] for panel in panels(dashboard)]
+    assert len(set(titles)) == len(titles)
 
 
 @each_dashboard
