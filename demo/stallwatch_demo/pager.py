@@ -7,6 +7,9 @@ from typing import Any
 import click
 from aiohttp import web
 
+ROLES = ("root", "behind", "symptom")
+"""The order in which a page lists its alerts, by their `role` annotation."""
+
 
 @dataclass(frozen=True, order=True)
 class Alert:
@@ -52,7 +55,9 @@ def read_page(notification: dict[str, Any]) -> Page | None:
     ]
     if not critical:
         return None
+    critical.sort(key=lambda alert: ROLES.index(alert["annotations"].get("role", "symptom")))
     labels = critical[0]["labels"]
+    lines = [f"{a['labels']['alertname']}: {a['annotations']['summary']}" for a in critical]
     return Page(
         at=time.time(),
         group=notification["groupKey"],
@@ -60,7 +65,7 @@ def read_page(notification: dict[str, Any]) -> Page | None:
         service=labels.get("service_name", ""),
         alerts=tuple(Alert.of(alert["labels"], "firing") for alert in critical),
         title=critical[0]["annotations"]["summary"],
-        text="\n".join(a["annotations"]["description"] for a in critical),
+        text="\n".join(lines),
     )
 
 

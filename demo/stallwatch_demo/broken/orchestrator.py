@@ -19,6 +19,7 @@ app = FastAPI()
 tools = httpx.Client(
     limits=httpx.Limits(max_connections=20), timeout=httpx.Timeout(None, connect=5)
 )
+stallwatch.watch(tools, name="tools")  # Optional: it would be found anyway, under a longer name.
 
 
 @stallwatch.tool

@@ -13,7 +13,9 @@ from stallwatch_demo.replay.stage import Stage
 
 INTERVAL = 1
 
-Topic = Literal["healthy", "fault", "full", "breaker", "stall", "alert", "page", "recovery"]
+Topic = Literal[
+    "healthy", "fault", "full", "breaker", "stall", "alert", "page", "update", "recovery"
+]
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,12 @@ class Observer:
     def _note_reading(self, reading: Reading) -> None:
         before, self.reading = self.reading, reading
         for name, pool in reading.pools.items():
-            if self.fault_is_on and pool.pending and name not in self._full:
+            is_full = pool.pending and pool.leased == pool.limit
+            if self.fault_is_on and is_full and name not in self._full:
                 self._full.add(name)
-                self.tell("full", f"{describe(name)}, {pool.leased} of {pool.limit}, has a queue.")
+                self.tell(
+                    "full", f"{describe(name)} has leased all {pool.limit}, and callers queue."
+                )
         for breaker, state in reading.breakers.items():
             if state != before.breakers.get(breaker, "closed"):
                 self.tell("breaker", f"{breaker} is {state.replace('_', ' ')}.")
@@ -105,5 +110,9 @@ class Observer:
 
     def _note_pages(self, pages: list[Page]) -> None:
         for page in pages[len(self.pages) :]:
-            self.tell("page", page.title)
-        self.pages = pages
+            earlier = [known for known in self.pages if known.group == page.group]
+            if not earlier:
+                self.tell("page", page.title)
+            elif page.title != earlier[-1].title:
+                self.tell("update", page.title)
+            self.pages.append(page)

@@ -68,9 +68,7 @@ class Session:
     def _introduce(self, missing: list[str]) -> None:
         incident, fixed = self._incident, self._fixed
         title = incident.name + (" (fixed)" if fixed else "")
-        self._console.print(
-            Text.assemble((title, "bold"), ": ", incident.fix if fixed else incident.flaw)
-        )
+        setting = Text.assemble((title, "bold"), ": ", incident.fix if fixed else incident.flaw)
         if missing:
             plan = (
                 f"{' and '.join(missing)} not found on PATH, so nobody will be paged. "
@@ -78,7 +76,7 @@ class Session:
             )
         else:
             plan = "Prometheus and Alertmanager run the shipped rules. This takes 2 to 3 minutes."
-        self._console.print(plan + "\n", style="dim")
+        view.show(self._console, setting, Text(plan, "dim"), "")
 
     async def _replay(self, directory: Path) -> None:
         self._stop_on_signals()
@@ -95,13 +93,13 @@ class Session:
                     )
                 )
             if self._keep:
-                console.print(view.addresses(observer), "")
+                view.show(console, view.addresses(observer), "")
             if console.is_terminal:
                 stack.callback(asyncio.create_task(self._draw(observer, progress)).cancel)
 
             report = await play(observer, progress)
             verdict = checks(report)
-            console.print(summary(report, verdict))
+            view.show(console, summary(report, verdict))
             self._exit_code = 0 if all(check.holds for check in verdict) else 1
             if self._keep:
                 progress.enter("yours")
@@ -116,8 +114,8 @@ class Session:
     async def _hand_over(self, observer: Observer) -> NoReturn:
         keyboard = sys.stdin.isatty()
         keys = "Enter switches the fault on and off. " if keyboard else ""
-        self._console.print(f"\nEverything is still running. {keys}Ctrl-C stops it.", style="bold")
-        self._console.print(view.addresses(observer), "")
+        notice = Text(f"Everything is still running. {keys}Ctrl-C stops it.", "bold")
+        view.show(self._console, "", notice, view.addresses(observer), "")
         lines: asyncio.Queue[bytes] = asyncio.Queue()
         if keyboard:
             asyncio.get_running_loop().add_reader(0, lambda: lines.put_nowait(os.read(0, 1024)))

@@ -14,7 +14,8 @@ from stallwatch_demo.replay.observer import Event, Observer
 from stallwatch_demo.replay.report import Moment, Report, is_answer, names_the_pool
 from stallwatch_demo.replay.stage import staged
 
-HEALTHY = 15
+WARM_UP = 3
+HEALTHY = 12
 LONGEST_FAULT = 125
 """A broken version has this long to page, and a fixed version has to stay quiet for all of it."""
 FAULT_WITHOUT_PAGER = 30
@@ -61,14 +62,13 @@ async def play(observer: Observer, progress: Progress) -> Report:
     async def moment() -> Moment:
         return Moment(await stage.read(), time.time())
 
-    progress.enter("healthy", HEALTHY)
+    progress.enter("healthy", WARM_UP + HEALTHY)
+    await asyncio.sleep(WARM_UP)
     start = await moment()
     await asyncio.sleep(HEALTHY)
-    healthy = figures(stage.load.between(start.at, time.time()))
-    observer.tell(
-        "healthy",
-        f"{healthy.requests} requests, P99 {healthy.p99:.2f} s, {healthy.errors} errors.",
-    )
+    seen = figures(stage.load.between(start.at, time.time()))
+    rate = f"{stage.incident.rate:g} requests a second"
+    observer.tell("healthy", f"{rate}, P99 {seen.p99:.2f} s, {seen.errors} errors.")
 
     fault = await moment()
     await stage.switch_fault(True)

@@ -25,6 +25,7 @@ _STYLES: dict[Topic, str] = {
     "stall": "bold red",
     "alert": "red",
     "page": "bold white on red",
+    "update": "red",
     "recovery": "green",
 }
 
@@ -34,6 +35,15 @@ def plain_table(*headers: str, right: tuple[str, ...] = ()) -> Table:
     for header in headers:
         table.add_column(header, justify="right" if header in right else "left", overflow="fold")
     return table
+
+
+def show(console: Console, *parts: RenderableType) -> None:
+    """Print without the spaces that tables pad their lines with, so that it can be pasted."""
+    lines = []
+    for segments in console.render_lines(Group(*parts), pad=False):
+        lines.append(Text.assemble(*((segment.text, segment.style or "") for segment in segments)))
+        lines[-1].rstrip()
+    console.print(Group(*lines))
 
 
 class Narrator:
@@ -52,19 +62,18 @@ class Narrator:
         line.add_column(overflow="fold")
         when = "" if self._fault_at is None else f"+{event.at - self._fault_at:.0f} s"
         line.add_row(when, Text(event.topic.upper(), _STYLES[event.topic]), event.text)
-        self._console.print(line)
+        show(self._console, line)
 
 
 def pools(reading: Reading) -> Table:
     causes = {stall.pool: stall.cause for stall in reading.stalls}
     table = plain_table(
-        "service", "kind", "pool", "", "leased", "pending", "stall", right=("leased", "pending")
+        "kind", "pool", "", "leased", "pending", "stall", right=("leased", "pending")
     )
     for name, pool in reading.pools.items():
         filled = min(BAR, round(BAR * pool.leased / pool.limit)) if pool.limit else 0
         style = "red" if name in causes else "yellow" if pool.pending else "green"
         table.add_row(
-            name.service,
             name.kind,
             name.name,
             Text.assemble(("█" * filled, style), ("░" * (BAR - filled), "dim")),
