@@ -48,6 +48,12 @@ class HolderSnapshot:
     """Slot time so far, open leases included."""
     timeouts: Timeouts | None
     """Those of its latest call, if the library has any."""
+    released_seconds: float = 0.0
+    calm: int = 0
+    """Of the released, those that ended while nobody queued. They show its usual pace."""
+    calm_seconds: float = 0.0
+    timed_out: int = 0
+    """Of the released, those that timed out or were cancelled."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -133,16 +133,23 @@ class Lease:
         tally = self.tally
         tally.level -= 1
         tally.offset -= now
+        held = now - self.granted
         tally.released += 1
+        tally.released_seconds += held
+        if not account.pending:
+            tally.calm += 1
+            tally.calm_seconds += held
         del pool.held[self]
         if self.slot:
             pool.slots.pop(self.slot, None)
 
         if outcome is not None:
             self.outcome = outcome
-        account.hold.observe(now - self.granted)
+        if self.outcome != "ok":
+            tally.timed_out += self.outcome != "error"
+        account.hold.observe(held)
         if self.target and account.is_outbound and not self.standing:
-            dependencies[self.target, self.outcome].observe(now - self.granted)
+            dependencies[self.target, self.outcome].observe(held)
         if self.activity is not None:
             self.activity.heard = now
         if self.outer is not None:

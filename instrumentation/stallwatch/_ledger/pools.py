@@ -31,11 +31,12 @@ class PoolState(NamedTuple):
 class Tally(Meter):
     """One holder's use of a pool, towards one target."""
 
-    __slots__ = ("released", "timeouts")
+    __slots__ = ("calm", "calm_seconds", "released", "released_seconds", "timed_out", "timeouts")
 
     def __init__(self) -> None:
         super().__init__()
-        self.released = 0
+        self.released = self.calm = self.timed_out = 0
+        self.released_seconds = self.calm_seconds = 0.0
         self.timeouts: Timeouts | None = None
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stallwatch._ledger.activity import Request
 from stallwatch._ledger.leases import HELD, Lease
 from stallwatch._ledger.owners import ThreadOwner, running
-from stallwatch._ledger.pools import Pool, PoolAccount, PoolState
+from stallwatch._ledger.pools import Pool, PoolAccount, PoolState, Tally
 from stallwatch._records import HolderSnapshot, PoolSnapshot, WaiterSnapshot
 
 # Of the unused pools that share a name, read only so many. All they can add is idle connections.
@@ -77,9 +77,7 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
 
     inbound = [lease for lease in waiting if lease.is_inbound()]
     holders = tuple(
-        HolderSnapshot(
-            holder, target, tally.level, tally.released, tally.seconds(now), tally.timeouts
-        )
+        _read_holder(holder, target, tally, now)
         for (holder, target), tally in account.holders.copy().items()
     )
     return PoolSnapshot(
@@ -110,6 +108,21 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
             for (waiter,), meter in account.waiters.copy().items()
         ),
         peak_rate=account.peak_rate,
+    )
+
+
+def _read_holder(holder: str, target: str, tally: Tally, now: float) -> HolderSnapshot:
+    return HolderSnapshot(
+        holder=holder,
+        target=target,
+        leases=tally.level,
+        seconds=tally.seconds(now),
+        timeouts=tally.timeouts,
+        released=tally.released,
+        released_seconds=tally.released_seconds,
+        calm=tally.calm,
+        calm_seconds=tally.calm_seconds,
+        timed_out=tally.timed_out,
     )
 
 
