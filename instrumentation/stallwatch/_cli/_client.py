@@ -19,7 +19,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 ANSWER_WITHIN = 10.0
 MAX_ANSWER_BYTES = 64 * 2**20
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+_CONNECTIONS: dict[str, type[http.client.HTTPConnection]] = {
+    "http": http.client.HTTPConnection,
+    "https": http.client.HTTPSConnection,
+}
 
 
 class NoAnswer(click.ClickException):

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from stallwatch._reports import words
+from stallwatch import _words as words
 from stallwatch._reports.merging import Json
 
 COLOURS = {"stalled": "red", "silent": "red", "queueing": "yellow", "healthy": "green"}

@@ -2,9 +2,9 @@ from itertools import groupby
 
 import click
 
+from stallwatch import _words as words
 from stallwatch._cli._client import Client, service_options
 from stallwatch._cli._output import among, moment, print_json, say, say_who_is_silent, services
-from stallwatch._reports import words
 from stallwatch._reports.merging import Json
 
 

@@ -1,8 +1,8 @@
 import click
 
+from stallwatch import _words as words
 from stallwatch._cli._client import Client, service_options
 from stallwatch._cli._output import COLOURS, among, moment, print_json, say, services
-from stallwatch._reports import words
 from stallwatch._reports.merging import Json
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stallwatch._reports import history, overview, stacks
+from stallwatch._reports import doctor, history, overview, stacks
 from stallwatch._reports.merging import Json, Workers, grouped
 from stallwatch._serving.workers import Answer
 
@@ -26,6 +26,7 @@ class Report(NamedTuple):
 
 REPORTS = {
     "overview": Report("state", overview.merge),
+    "doctor": Report("state", doctor.merge),
     "history": Report("history", history.merge),
     "stacks": Report("stacks", stacks.merge),
     "incident-stacks": Report("incident-stacks", stacks.merge_latest_incident),

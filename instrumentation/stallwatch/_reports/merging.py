@@ -22,6 +22,11 @@ class Workers(NamedTuple):
         """For the `state` view."""
         return {n: _revive(Snapshot, state["snapshot"]) for n, state in self.heard.items()}
 
+    def broken_adapters(self) -> list[str]:
+        """For the `state` view."""
+        adapters = (state["snapshot"]["adapters"].items() for state in self.heard.values())
+        return sorted({name for each in adapters for name, is_up in each if not is_up})
+
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}

@@ -5,14 +5,15 @@ A pool's figures are those of its worst worker, since a sum would hide one that 
 
 from operator import attrgetter
 
+from stallwatch import _words as words
 from stallwatch._records import BreakerSnapshot, CallSnapshot, PoolSnapshot
-from stallwatch._reports import words
 from stallwatch._reports.merging import Json, Workers, across, combined
 from stallwatch._reports.stalls import merge_incidents, merge_stalls
 from stallwatch._serving.workers import ANSWER_WITHIN
 from stallwatch.catalog import BREAKER_OUTCOMES, LOOP_KIND, TOOL_KIND
 
 _BY_NAME = attrgetter("name")
+_LONG_CALL = 5.0
 _WORST_STATE_FIRST = ("open", "half_open", "closed")
 
 
@@ -21,18 +22,19 @@ def merge(workers: Workers) -> Json:
     stalls = merge_stalls({n: state["snapshot"]["stalls"] for n, state in states.items()})
     pools = [_pool(match, stalls) for match in across(snapshots, attrgetter("pools"), _BY_NAME)]
     pools.sort(key=lambda pool: (not pool["stalled"], not pool["pending"], pool["name"]))
+    breakers = map(_breaker, across(snapshots, attrgetter("breakers"), _BY_NAME))
     service: Json = {
         "stall_after": max((state["stall_after"] for state in states.values()), default=None),
         "in_flight": sum(snapshot.requests_in_flight for snapshot in snapshots.values()),
         "stalls": stalls,
         "incidents": merge_incidents({n: state["incidents"] for n, state in states.items()}),
         "pools": pools,
-        "breakers": list(map(_breaker, across(snapshots, attrgetter("breakers"), _BY_NAME))),
-        "tools": list(map(_calls, across(snapshots, attrgetter("tools"), _BY_NAME))),
-        "agents": list(map(_calls, across(snapshots, attrgetter("agents"), _BY_NAME))),
-        "broken_adapters": sorted(
-            {name for each in snapshots.values() for name, up in each.adapters.items() if not up}
+        "breakers": sorted(
+            breakers, key=lambda b: (_WORST_STATE_FIRST.index(b["state"]), b["name"])
         ),
+        "tools": _all_calls(across(snapshots, attrgetter("tools"), _BY_NAME)),
+        "agents": _all_calls(across(snapshots, attrgetter("agents"), _BY_NAME)),
+        "broken_adapters": workers.broken_adapters(),
     }
     verdict, headline = _verdict(service, workers)
     return {"verdict": verdict, "headline": headline, "notes": _notes(service, workers), **service}
@@ -148,6 +150,12 @@ def _breaker(match: dict[int, BreakerSnapshot]) -> Json:
         "workers": [worker for worker, each in match.items() if each.state == worst.state],
         **{o: sum(each.calls.get(o, 0) for each in match.values()) for o in BREAKER_OUTCOMES},
     }
+
+
+def _all_calls(matches: list[dict[int, CallSnapshot]]) -> list[Json]:
+    """Those with a long call first. Short calls do not count, or the rows would keep moving."""
+    calls = map(_calls, matches)
+    return sorted(calls, key=lambda call: (call["oldest_call"] < _LONG_CALL, call["name"]))
 
 
 def _calls(match: dict[int, CallSnapshot]) -> Json:

@@ -23,7 +23,7 @@ def merge_incidents(incidents: Mapping[int, list[Json]]) -> list[Json]:
     """Newest first. Workers' incidents are one if they overlap and have the same root pool."""
     every = [(worker, each) for worker, own in incidents.items() for each in own if each["stalls"]]
     every.sort(key=lambda pair: pair[1]["began"])
-    merged = []
+    merged: list[Json] = []
     for alike in grouped(every, lambda pair: _diagnosis(pair[1]["stalls"][0])[:2]).values():
         runs: list[list[tuple[int, Json]]] = []
         for worker, incident in alike:
