@@ -36,6 +36,10 @@ class Camera:
             read = (read_pool(account, monotonic(), self.leak_grace) for account in accounts)
             return tuple(filter(None, read))
 
+    def loop_blocked_seconds(self) -> float:
+        with self._lock:
+            return loops.blocked_seconds(monotonic())
+
     def snapshot(self) -> Snapshot:
         with self._lock:
             now = monotonic()
@@ -64,7 +68,7 @@ class Camera:
                     RetrySnapshot(holder, count.calls, count.attempts, count.layers)
                     for (holder,), count in retries.retries.copy().items()
                 ),
-                loop_blocked_seconds=loops.blocked_seconds(monotonic()),
+                loop_blocked_seconds=self.loop_blocked_seconds(),
                 cpu_seconds=time.process_time(),
                 stalls=self.stalls(),
                 adapters={name: part.up for name, part in parts.copy().items()},

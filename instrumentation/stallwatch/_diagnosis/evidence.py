@@ -1,0 +1,179 @@
+"""Gathers the evidence: from the ledger, the stacks, and each pool's history."""
+
+import asyncio
+import contextvars
+import gc
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from stallwatch._diagnosis.facts import Block, Evidence, QuietCall, Trouble
+from stallwatch._diagnosis.holders import Holders, open_leases, runner_of, site_of
+from stallwatch._diagnosis.stacks import Stack, Stacks, app_site, without_ours
+from stallwatch._diagnosis.waiting import library_frames
+from stallwatch._ledger import activity
+from stallwatch._ledger.activity import Activity, Call
+from stallwatch._ledger.leases import UNKNOWN_HOLDER, WAITING, Lease
+from stallwatch._ledger.loops import Heartbeat
+from stallwatch._ledger.owners import running
+from stallwatch._ledger.pools import PoolAccount, pools
+
+_MAX_QUIET_TOOLS = 10
+_FAR_LONGER = 3
+_CHAIN_LENGTH = 6
+
+
+class Silence(NamedTuple):
+    """The open calls of one tool that have heard nothing for too long, the oldest first."""
+
+    tool: str
+    calls: list[Call]
+    quiet: float
+    usual: float | None
+    lease: Lease | None
+
+
+def gather(
+    now: float,
+    stall_after: float,
+    troubles: list[Trouble],
+    blocked: tuple[Heartbeat, float] | None,
+    silences: list[Silence],
+    stacks: Stacks,
+) -> Evidence:
+    holders = Holders(stacks, now, stall_after / 2)
+    accounts = [(trouble, pools.accounts.get(trouble.pool.name)) for trouble in troubles]
+    return Evidence(
+        stall_after=stall_after,
+        troubles=tuple(
+            replace(
+                trouble,
+                holdings=holders.holdings(account),
+                on_blocked_loop=blocked is not None and _is_held_on(account, blocked[0]),
+            )
+            for trouble, account in accounts
+            if account is not None
+        ),
+        block=_block(*blocked, stacks, holders) if blocked else None,
+        quiet_calls=tuple(_quiet_call(silence, stacks) for silence in silences),
+    )
+
+
+def find_silences(now: float, stall_after: float, troubled: Collection[str]) -> list[Silence]:
+    """Tool calls that receive nothing, where no pool in `troubled` explains it."""
+    suspects: dict[str, tuple[list[Call], float, float | None]] = {}
+    for (name,), account in activity.calls["tool"].copy().items():
+        calls = list(account.open)
+        if calls and now - calls[0].began >= stall_after:
+            finished = account.durations["ok"].read()
+            patience = max(stall_after, _FAR_LONGER * (finished.quantile(0.95) or 0))
+            if quiet := [call for call in calls if now - call.heard >= patience]:
+                suspects[name] = (
+                    quiet,
+                    patience,
+                    finished.total / finished.count if finished.count else None,
+                )
+    if not suspects:
+        return []
+
+    heard, leases = _signs_of_life(now, troubled)
+    silences = []
+    for name, (calls, patience, usual) in suspects.items():
+        if calls := [call for call in calls if now - heard.get(call, 0) >= patience]:
+            quiet_for = now - max(calls[0].heard, heard.get(calls[0], 0))
+            silences.append(Silence(name, calls, quiet_for, usual, leases.get(calls[0])))
+    return silences[:_MAX_QUIET_TOOLS]
+
+
+def _signs_of_life(
+    now: float, troubled: Collection[str]
+) -> tuple[dict[Activity, float], dict[Activity, Lease]]:
+    """When each activity last heard from something inside it, and its open outbound call."""
+    heard: dict[Activity, float] = {}
+    leases: dict[Activity, Lease] = {}
+
+    def note(inside: Activity | None, when: float) -> None:
+        while inside is not None and heard.get(inside, 0) < when:
+            heard[inside], inside = when, inside.parent
+
+    for lease in open_leases():
+        if lease.activity is None:
+            continue
+        if lease.state == WAITING or lease.standing or lease.account.name in troubled:
+            note(lease.activity, now)
+            continue
+        note(lease.activity, max(lease.granted, lease.heard))
+        if lease.account.is_outbound:
+            leases[lease.activity] = lease
+    # A tool that waits for another tool is not the one that hangs.
+    for account in list(activity.calls["tool"].values()):
+        for call in list(account.open):
+            note(call.parent, now)
+    return heard, leases
+
+
+def _quiet_call(silence: Silence, stacks: Stacks) -> QuietCall:
+    lease = silence.lease
+    runner = (runner_of(lease) if lease else None) or running(silence.calls[0].owner)
+    stack = without_ours(stacks.of(runner)) if runner else ()
+    # From the application's innermost line down, or the innermost frames if there is none.
+    chain = [_function(frame) for frame in reversed(stack[: len(library_frames(stack)) + 1])]
+    if len(chain) > _CHAIN_LENGTH:
+        chain[_CHAIN_LENGTH // 2 : -_CHAIN_LENGTH // 2] = ["..."]
+    return QuietCall(
+        tool=silence.tool,
+        count=len(silence.calls),
+        quiet=silence.quiet,
+        usual=silence.usual,
+        target=lease.target if lease else "",
+        site=app_site(stack) or (site_of(lease) if lease else ""),
+        chain=tuple(chain),
+    )
+
+
+def _block(heartbeat: Heartbeat, seconds: float, stacks: Stacks, holders: Holders) -> Block:
+    task = next((task for task, ident in stacks.running.items() if ident == heartbeat.thread), None)
+    stack = stacks.of(task) if task else _within_callback(stacks.threads.get(heartbeat.thread, ()))
+    inside = _activity_of(task) if task else None
+    by_code = next((code.holder for code, _ in stack if code.is_app), UNKNOWN_HOLDER)
+    called = library_frames(stack)
+    calls = [lease for lease in holders.leases_of(task) if lease.target] if task else []
+    return Block(
+        seconds=seconds,
+        holder=(inside.holder() if inside else None) or by_code,
+        site=app_site(stack),
+        inside=_function(called[-1] if len(called) < len(stack) else called[0]) if called else "",
+        remote=calls[-1].target if calls and called else "",
+    )
+
+
+def _within_callback(stack: Stack) -> Stack:
+    """Leave out the loop, and the application code that merely started it."""
+    ends = (index for index, (code, _) in enumerate(stack) if code.ends_walk and not code.is_app)
+    return stack[: next(ends, len(stack))]
+
+
+def _activity_of(task: asyncio.Task[Any]) -> Activity | None:
+    # Task.get_context() is new in 3.12.
+    contexts = (each for each in gc.get_referents(task) if isinstance(each, contextvars.Context))
+    return next(filter(None, (context.get(activity.current) for context in contexts)), None)
+
+
+def _is_held_on(account: PoolAccount, heartbeat: Heartbeat) -> bool:
+    """Whether its slots can come back only through this loop."""
+    leases = [
+        lease
+        for pool in list(account.members)
+        for lease in list(pool.held) + list(pool.waiting)[:10]
+    ]
+    runners = [lease.owner() for lease in leases]
+    on_loop = [
+        each
+        for each in runners
+        if isinstance(each, asyncio.Task) and each.get_loop() is heartbeat.loop()
+    ]
+    return len(on_loop) * 2 >= len(runners) > 0
+
+
+def _function(frame: tuple[Any, int]) -> str:
+    return f"{frame[0].module}.{frame[0].code.co_qualname}"
