@@ -6,7 +6,7 @@ application could pass. They cannot change a result or an exception.
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -16,10 +16,15 @@ from stallwatch import _watch
 from stallwatch._guard import Part
 from stallwatch._ledger.breakers import Breaker, breakers
 from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._origins import Origin
 from stallwatch.catalog import BreakerState, Kind
 
 S = TypeVar("S")
 Function = Callable[..., Any]
+
+
+def ignore(*_args: object) -> None:
+    pass
 
 
 class Hooks(Part):
@@ -39,21 +44,34 @@ class Hooks(Part):
         fallback: str = "",
         detail: str = "",
         anchor: object = None,
+        origin: Origin | None = None,
     ) -> Pool:
         """Track `obj` as a pool, for as long as it lives. `pools.by_id` finds it again.
 
         `read(obj)` runs on another thread, and must take no lock and do no I/O. Without a `name`,
         the pool is named after the application's variable, or else `fallback`; `detail`, such as
         a host, is added after a slash. If `obj` takes no weak reference, pass as `anchor` a part
-        of it that does: `read` then gets that.
+        of it that does: `read` then gets that. Pass an `origin` if `obj` is not being made now.
         """
         pool = pools.by_id.get(id(obj))
         if pool is None:
             anchor = obj if anchor is None else anchor
             pool = pools.add(
-                Pool(kind, self, read), obj, anchor, name, fallback or self.name, detail
+                Pool(kind, self, read), obj, anchor, name, fallback or self.name, detail, origin
             )
         return pool
+
+    def child(self, parent: Pool, key: Hashable, anchor: Any, read: Function, detail: str) -> Pool:
+        """Track a limit inside `parent`, such as one host's, as `parent.children[key]`."""
+        origin = Origin(parent.account.name, parent.site, kept=not parent.is_guest)
+        # It has no object of its own. This one lives as long as it does, so its id is unique.
+        read = functools.partial(read)
+        child = self.pool(
+            read, parent.account.kind, read, detail=detail, anchor=anchor, origin=origin
+        )
+        child.parent = (parent, key)
+        parent.children[key] = child
+        return child
 
     def breaker(
         self,
@@ -112,8 +130,8 @@ class Hooks(Part):
         owner: Any,
         name: str,
         begin: Callable[..., S | None],
-        returned: Callable[[S, Any], object],
-        raised: Callable[[S, BaseException], object],
+        returned: Callable[[S, Any], object] = ignore,
+        raised: Callable[[S, BaseException], object] = ignore,
     ) -> None:
         """Call `state = begin(*args, **kwargs)`, then `returned(state, result)` or
         `raised(state, error)`. If `state` is None, neither is called. Coroutines are awaited."""
@@ -158,7 +176,9 @@ class Hooks(Part):
                     self.fault(error)
                 return result
 
-            return async_wrapper if inspect.iscoroutinefunction(original) else wrapper
+            # A plain decorator can hide that a function is a coroutine.
+            layers = (original, inspect.unwrap(original))
+            return async_wrapper if any(map(inspect.iscoroutinefunction, layers)) else wrapper
 
         on_error = self.guard(raised)
         self.wrap(owner, name, make)
@@ -166,13 +186,18 @@ class Hooks(Part):
     def wrap(self, owner: Any, name: str, make: Callable[[Function], Function]) -> None:
         """Replace a function with `make(original)`, which must do its own guarding."""
         found = inspect.getattr_static(owner, name)
-        bind = type(found) if isinstance(found, classmethod | staticmethod) else None
+        bind: Any = type(found) if isinstance(found, classmethod | staticmethod) else None
         original = found.__func__ if bind else found
+        if isinstance(found, property):
+            bind, original = found.getter, found.fget
         wrapper = functools.wraps(original)(make(original))
         patch = bind(wrapper) if bind else wrapper
         first, _ = self._patches.get((owner, name), (vars(owner).get(name), None))
         self._patches[owner, name] = (first, patch)
         setattr(owner, name, patch)
+
+    def has_patched(self, owner: Any, name: str) -> bool:
+        return (owner, name) in self._patches
 
     def undo(self) -> None:
         self.up = False

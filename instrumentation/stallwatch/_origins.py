@@ -20,11 +20,15 @@ _LOOK_AHEAD = 200
 @dataclass(frozen=True)
 class Origin:
     name: str
-    site: str
-    kept: bool
+    site: str = ""
+    kept: bool = True
     """Stored in a global, an attribute or a container, and not just in a local variable."""
-    direct: bool
-    """Made by the application itself, and not by a library that it called."""
+    via: str = ""
+    """The library module that the application called, if it did not make the object itself."""
+
+    @property
+    def direct(self) -> bool:
+        return not self.via
 
 
 def origin_of(made: object) -> Origin | None:
@@ -35,7 +39,7 @@ def origin_of(made: object) -> Origin | None:
         for method in ("__init__", "__new__")
     }
     first: Origin | None = None
-    direct = True
+    via = ""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = code_of(frame)
@@ -44,7 +48,7 @@ def origin_of(made: object) -> Origin | None:
             pass
         elif code.is_app:
             name, fate, site = _follow_result(code, frame.f_lasti)
-            here = Origin(name, site, fate == "kept", direct)
+            here = Origin(name, site, fate == "kept", via)
             if fate != "returned":
                 # A factory's caller names the result only if it keeps it. Otherwise the factory
                 # may be a cached getter, and the name would depend on who called it first.
@@ -53,9 +57,15 @@ def origin_of(made: object) -> Origin | None:
         elif first or code.ends_walk or code.code.co_name == "<module>":
             break
         else:
-            direct = False
+            via = code.module
         frame = frame.f_back
     return first
+
+
+def result_is_dropped(frame: FrameType) -> bool:
+    """Whether the call that `frame` is making is a statement of its own."""
+    following = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+    return next(following).opname == "POP_TOP"
 
 
 @functools.lru_cache(maxsize=2048)

@@ -1,11 +1,10 @@
-"""asyncio: event loops, tasks and semaphores."""
+"""asyncio: event loops, tasks, semaphores, and the locks that are passed to `watch`."""
 
-from functools import partial
 from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters._loops import watch_loops, watch_running_loop
-from stallwatch._adapters._permits import granted, track_if_bulkhead
+from stallwatch._adapters._permits import granted, released, track_semaphores
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import PoolState, pools
@@ -15,22 +14,25 @@ def install(hooks: Hooks, asyncio: ModuleType) -> None:
     watch_loops(hooks, asyncio.BaseEventLoop)
     watch_running_loop()
 
-    def made(semaphore: Any, *_args: Any, **_kwargs: Any) -> None:
-        track_if_bulkhead(hooks, semaphore, semaphore._value, partial(_read, semaphore._value))
+    def watch_lock(lock: Any, name: str) -> None:
+        # Libraries take many locks, so they are hooked only once somebody watches one.
+        if not hooks.has_patched(asyncio.Lock, "acquire"):
+            hooks.around(asyncio.Lock, "acquire", _ask_lock, granted, Lease.fail)
+            hooks.after(asyncio.Lock, "release", released)
+        hooks.pool(lock, "bulkhead", _read_lock, name=name)
 
-    def watch(semaphore: Any, name: str) -> None:
-        size = getattr(semaphore, "_bound_value", semaphore._value)
-        hooks.pool(semaphore, "bulkhead", partial(_read, size), name=name)
-
-    hooks.after(asyncio.Semaphore, "__init__", made)
+    track_semaphores(hooks, asyncio.Semaphore, "_bound_value", _pending)
     hooks.around(asyncio.Semaphore, "acquire", _ask, granted, Lease.fail)
-    hooks.after(asyncio.Semaphore, "release", _release)
-    hooks.watchable(asyncio.Semaphore, watch)
+    hooks.after(asyncio.Semaphore, "release", released)
+    hooks.watchable(asyncio.Lock, watch_lock)
 
 
-def _read(size: int, semaphore: Any) -> PoolState:
-    pending = sum(not waiter.done() for waiter in list(semaphore._waiters or ()))
-    return PoolState(size, size - semaphore._value, pending=pending)
+def _pending(semaphore: Any) -> int:
+    return sum(not waiter.done() for waiter in list(semaphore._waiters or ()))
+
+
+def _read_lock(lock: Any) -> PoolState:
+    return PoolState(1, int(lock._locked), pending=_pending(lock))
 
 
 def _ask(semaphore: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
@@ -38,7 +40,6 @@ def _ask(semaphore: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
     return pool.ask(queue=not semaphore._value or bool(semaphore._waiters)) if pool else None
 
 
-def _release(semaphore: Any) -> None:
-    pool = pools.by_id.get(id(semaphore))
-    if pool is not None and not pool.release() and (pool.read(semaphore).leased or 0) < 0:
-        pool.forget()  # More permits came back than were taken, so it counts events.
+def _ask_lock(lock: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    pool = pools.by_id.get(id(lock))
+    return pool.ask(queue=lock._locked or bool(lock._waiters)) if pool else None

@@ -15,6 +15,7 @@ from stallwatch._sites import find_caller
 from stallwatch.catalog import Failure, Outcome
 
 if TYPE_CHECKING:
+    from stallwatch._ledger.activity import Activity
     from stallwatch._ledger.pools import Pool, Tally
 
 ASKED, WAITING, HELD, DONE = range(4)
@@ -58,7 +59,7 @@ class Lease:
         self.slot = 0
         self.outcome: Outcome = "ok"
         self.failure: Failure | None = None
-        self.timeouts: Timeouts | None = None
+        self.timeouts: Timeouts | None = pool.timeouts
         self.handle: Callable[[], object] | None = None
         self.heirs: list[Owner] | None = None
         self.spawner: Owner | None = None
@@ -76,6 +77,9 @@ class Lease:
         self.activity = activity = current.get()
         holder = activity.holder() if activity is not None else None
         self.holder = holder or (self.code.holder if self.code else UNKNOWN_HOLDER)
+        if observers and self.account.is_outbound:
+            for observer in observers:
+                observer.asked(self)
 
     def queue(self) -> None:
         """No slot is free, so the caller has to wait."""
@@ -87,6 +91,8 @@ class Lease:
         self.pool.waiting[self] = None
         waiter.add(1, now)
         self.account.add_pending(1, now)
+        for observer in observers:
+            observer.queued(self)
 
     def connect(self) -> None:
         """The caller has a slot, and is opening its connection. `grant` or `fail` follows."""
@@ -108,7 +114,10 @@ class Lease:
             self.slot = id(slot)
             # If the library hands out a slot that we think is taken, we missed its return.
             if stale := self.pool.slots.get(self.slot):
-                stale.release()
+                if stale.handle is not None and stale.handle() is None:
+                    stale.slot = 0  # It is leaked, and a new object has its address.
+                else:
+                    stale.release()
             self.pool.slots[self.slot] = self
 
     def kept_by(self, handle: object) -> None:
@@ -119,6 +128,15 @@ class Lease:
         """The calling thread now runs the job that this lease is for."""
         self.owner, self.is_job = current_owner(), True
         last_lease.set(self)
+
+    def serve(self, activity: "Activity") -> None:
+        """A server's thread has found out which request it was taken for."""
+        holder = activity.holder() or self.holder
+        tally, now = self.account.holders[holder, self.target], monotonic()
+        if self.state == HELD:
+            self.tally.add(-1, now)
+            tally.add(1, now)
+            self.activity, self.holder, self.tally = activity, holder, tally
 
     def bequeath(self, heir: Owner) -> None:
         """A task or thread was started while this slot was held, and may be the one using it."""
@@ -148,7 +166,7 @@ class Lease:
         if self.outcome != "ok":
             tally.timed_out += self.outcome != "error"
         account.hold.observe(held)
-        if self.target and account.is_outbound and not self.standing:
+        if self.target and account.is_outbound and not (self.standing or pool.is_cap):
             dependencies[self.target, self.outcome].observe(held)
         if self.activity is not None:
             self.activity.heard = now

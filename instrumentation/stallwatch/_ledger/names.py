@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from stallwatch._guard import Part
 from stallwatch._ledger import activity
 from stallwatch._ledger.meters import OTHER, label
-from stallwatch._origins import origin_of
+from stallwatch._origins import Origin, origin_of
 
 MAX_NAMES = 100
 MAX_PER_FAMILY = 20
@@ -94,14 +94,21 @@ class Directory(Generic[A, T]):
         self._lock = threading.RLock()
 
     def add(
-        self, tracked: T, obj: object, anchor: object, name: str | None, fallback: str, detail: str
+        self,
+        tracked: T,
+        obj: object,
+        anchor: object,
+        name: str | None,
+        fallback: str,
+        detail: str,
+        origin: Origin | None = None,
     ) -> T:
-        origin = origin_of(obj)
+        in_activity = origin is None and activity.current.get() is not None
+        origin = origin or origin_of(obj)
         tracked.key = id(obj)
         tracked.family = label(name or (origin.name if origin else fallback))
         tracked.detail = detail
         tracked.site = origin.site if origin else ""
-        in_activity = activity.current.get() is not None
         tracked.short_lived = in_activity or (origin is not None and not origin.kept and not name)
         with self._lock:
             if known := self.by_id.get(tracked.key):

@@ -1,7 +1,7 @@
 """Pools: everything that has slots, and callers who may have to queue for one."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -84,6 +84,15 @@ class Pool(Tracked[PoolAccount]):
         self.slots: dict[int, Lease] = {}
         self.outlives_owners = False
         """Whether a permit has come back after its taker ended. Then that is no sign of a leak."""
+        self.starting: dict[Lease, None] = {}
+        """Kept by adapters: callers for whom a slot is free, and who have yet to take it."""
+        self.target = ""
+        self.timeouts: Timeouts | None = None
+        """Those of every lease, where they are the pool's and not the call's."""
+        self.children: dict[Hashable, Pool] = {}
+        self.parent: tuple[Pool, Hashable] | None = None
+        self.is_cap = False
+        """Whether its calls hold a slot of its parent too, and are counted there."""
 
     def ask(self, target: str = "", *, queue: bool = False, job: bool = False) -> Lease:
         """A caller wants a slot, towards the remote host `target` if there is one.
@@ -99,6 +108,13 @@ class Pool(Tracked[PoolAccount]):
             lease.queue()
         return lease
 
+    def asked(self) -> Lease | None:
+        """The caller's latest lease on this pool, for hooks that run inside its request."""
+        lease = last_lease.get()
+        while lease is not None and lease.pool is not self:
+            lease = lease.outer
+        return lease
+
     def release(self, slot: object = None, outcome: Outcome | None = None) -> bool:
         """End the lease on `slot`, or without one the caller's permit. False if there is none."""
         lease = self._callers_permit() if slot is None else self.slots.get(id(slot))
@@ -107,9 +123,26 @@ class Pool(Tracked[PoolAccount]):
         lease.release(outcome)
         return True
 
-    def forget(self) -> None:
+    def rename(self, name: str, detail: str | None = None) -> None:
+        super().rename(name, detail)
+        for child in self.children.copy().values():
+            child.rename(self.account.name)
+
+    def close(self) -> None:
+        super().close()
+        for child in self.children.copy().values():
+            child.close()
+
+    def abandon_leases(self) -> None:
         for lease in (*self.waiting.copy(), *self.held.copy()):
             lease.abandon()
+
+    def forget(self) -> None:
+        self.abandon_leases()
+        if self.parent is not None:
+            parent, key = self.parent
+            if parent.children.get(key) is self:
+                del parent.children[key]
         super().forget()
 
     def _callers_permit(self) -> Lease | None:
@@ -132,7 +165,7 @@ pools: Directory[PoolAccount, Pool] = Directory(PoolAccount)
 def reset(keep_objects: bool) -> None:
     now = monotonic()
     for pool in list(pools.by_id.values()):
-        for lease in (*pool.waiting.copy(), *pool.held.copy()):
-            lease.abandon()
+        pool.abandon_leases()
+        pool.starting.clear()
         pool.born = now
     pools.reset(keep_objects)

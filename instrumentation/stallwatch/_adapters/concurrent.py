@@ -1,0 +1,181 @@
+"""ThreadPoolExecutor: the application's own, asyncio's default one, and gunicorn's threads."""
+
+import contextlib
+import re
+import sys
+from contextvars import Context, Token
+from functools import partial
+from threading import current_thread, get_ident
+from types import FrameType, ModuleType
+from typing import Any
+
+from stallwatch._adapters._connections import closed, is_exporting
+from stallwatch._hooks import Function, Hooks
+from stallwatch._ledger.activity import Request
+from stallwatch._ledger.carrying import name_heir, pack, put_back, unpack
+from stallwatch._ledger.leases import HELD, Lease, last_lease
+from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._origins import Origin, origin_of
+from stallwatch._serving import THREAD_NAME
+from stallwatch._sites import find_caller
+
+_GTHREAD = "gunicorn.workers.gthread"
+
+
+def install(hooks: Hooks, _concurrent: ModuleType) -> None:
+    hooks.on_import("concurrent.futures.thread", _install)
+
+
+def _install(hooks: Hooks, module: ModuleType) -> None:
+    def made(executor: Any, *_args: Any, **_kwargs: Any) -> None:
+        if (origin := origin_of(executor)) and origin.direct and _has_plain_threads(executor):
+            hooks.pool(executor, "bulkhead", _read)
+
+    def wrap_submit(original: Function) -> Function:
+        def submit(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            job = plan(hooks, executor, args[0]) if args else None
+            if job is None:
+                return original(executor, *args, **kwargs)
+            try:
+                future = original(executor, job, *args[1:], **kwargs)
+            except BaseException as error:
+                refused(job, error)
+                raise
+            submitted(job, future)
+            return future
+
+        return submit
+
+    plan, refused, submitted = map(hooks.guard, (_plan, _Job.refused, _Job.submitted))
+    executor = module.ThreadPoolExecutor
+    hooks.after(executor, "__init__", made)
+    hooks.wrap(executor, "submit", wrap_submit)
+    hooks.after(executor, "shutdown", closed)
+    hooks.watchable(executor, lambda each, name: hooks.pool(each, "bulkhead", _read, name=name))
+
+
+def _read(executor: Any) -> PoolState:
+    # Its queue also holds cancelled jobs and wake-up calls, so the counts are the ledger's.
+    return PoolState(executor._max_workers)
+
+
+def _has_plain_threads(executor: Any) -> bool:
+    """An interpreter pool pickles its jobs, so they must stay as they are."""
+    return all(cls.__name__ != "InterpreterPoolExecutor" for cls in type(executor).__mro__)
+
+
+def _plan(hooks: Hooks, executor: Any, function: Function) -> "_Job | None":
+    pool = pools.by_id.get(id(executor))
+    if pool is None:
+        if current_thread().name == THREAD_NAME or not _has_plain_threads(executor):
+            return None
+        pool = _discover(hooks, executor, sys._getframe(3))
+    if pool is None:
+        return _Job(hooks, function, None, 0)
+    size, lease = executor._max_workers, pool.ask(job=True)
+    pool.starting[lease] = None
+    if len(pool.held) + len(pool.waiting) + len(pool.starting) > size:
+        pool.starting.pop(lease, None)
+        lease.queue()
+    return _Job(hooks, function, lease, size)
+
+
+def _discover(hooks: Hooks, executor: Any, submitter: FrameType) -> Pool | None:
+    """Name an executor that a library made, or that is older than `instrument`."""
+    module, prefix = submitter.f_globals.get("__name__"), str(executor._thread_name_prefix)
+    if module == _GTHREAD:
+        if not hooks.has_patched(Request, "routed"):
+            hooks.after(Request, "routed", _routed)
+        return hooks.pool(executor, "threads", _read, origin=Origin("request-threads"))
+    if prefix in ("asyncio", "uvloop"):
+        return hooks.pool(executor, "bulkhead", _read, origin=Origin("default-executor"))
+    # Libraries use a single thread to keep work in order, often one for each request.
+    if executor._max_workers == 1 or is_exporting():
+        return None
+    if prefix.startswith("ThreadPoolExecutor-"):
+        code, _ = find_caller(submitter)
+        prefix = code.module if code else str(module)
+    # A number in a prefix is a counter or a process id, which would not survive a restart.
+    name = re.sub(r"[-_]?\b\d+|_\d+", "", prefix)
+    return hooks.pool(executor, "bulkhead", _read, origin=Origin(f"executor:{name}"))
+
+
+def _routed(request: Request, _template: str) -> None:
+    """gunicorn takes a thread before it reads the request, so the holder is known only now."""
+    lease = last_lease.get()
+    while lease is not None and not (lease.is_job and lease.pool.kind == "threads"):
+        lease = lease.outer
+    if lease is not None:
+        lease.serve(request)
+
+
+class _Job:
+    """Runs a submitted function under its lease, and with the submitter's context."""
+
+    __slots__ = ("_function", "_heir", "_hooks", "_lease", "_luggage", "_size")
+
+    def __init__(self, hooks: Hooks, function: Function, lease: Lease | None, size: int) -> None:
+        self._hooks, self._function, self._lease, self._size = hooks, function, lease, size
+        self._luggage, self._heir = pack(), name_heir()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        hooks, tokens = self._hooks, []
+        try:
+            if hooks.up:
+                self._begin(tokens)
+        except Exception as error:
+            hooks.fault(error)
+        try:
+            return self._function(*args, **kwargs)
+        finally:
+            try:
+                self._end(tokens)
+            except Exception as error:
+                hooks.fault(error)
+
+    def submitted(self, future: Any) -> None:
+        if self._lease is not None:
+            future.add_done_callback(partial(_ended, self._hooks, self._lease))
+
+    def refused(self, error: BaseException) -> None:
+        if self._lease is not None:
+            _never_ran(self._lease, error)
+
+    def _begin(self, tokens: list[Token[Any]]) -> None:
+        tokens.append(last_lease.set(None))
+        tokens += unpack(self._luggage)
+        if self._heir is not None:
+            self._heir.ident = get_ident()
+        lease = self._lease
+        if lease is None:
+            return
+        pool = lease.pool
+        lease.adopt()
+        lease.grant()
+        pool.starting.pop(lease, None)
+        if pool.starting and len(pool.held) >= self._size:
+            # Submitters raced, and a job that we thought would start at once has lost.
+            for overtaken in pool.starting.copy():
+                pool.starting.pop(overtaken, None)
+                overtaken.queue()
+        # `asyncio.to_thread` runs its function in a context that was copied before the lease.
+        function = self._function.func if type(self._function) is partial else self._function
+        if type(context := getattr(function, "__self__", None)) is Context:
+            with contextlib.suppress(RuntimeError):
+                context.run(last_lease.set, lease)
+
+    def _end(self, tokens: list[Token[Any]]) -> None:
+        self._heir = None
+        if self._lease is not None:
+            self._lease.release()
+        put_back(tokens)
+
+
+def _ended(hooks: Hooks, lease: Lease, future: Any) -> None:
+    if lease.state < HELD:
+        hooks.guard(_never_ran)(lease, None if future.cancelled() else future.exception())
+
+
+def _never_ran(lease: Lease, error: BaseException | None) -> None:
+    lease.pool.starting.pop(lease, None)
+    lease.fail(error, "cancelled" if error is None else None)
