@@ -104,7 +104,7 @@ def test_stacks_adds_up_equal_stacks_and_puts_the_application_first():
     said = output("stacks", worker(2), worker(5))
     assert re.findall(r"^\d.*", said, re.MULTILINE) == [
         "7 tasks in app_export at app_export.py:7 (workers 0 and 1)",
-        "100 threads (workers 0 and 1)",
+        "100 threads in idle at idle.py:7 (workers 0 and 1)",
     ]
     assert "acquire.py:7 in acquire\n  > app_export.py:7 in app_export" in said
     assert "6 more tasks" in said

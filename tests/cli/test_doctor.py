@@ -79,6 +79,9 @@ SOUND = {
     "a long read timeout for long calls": reading(120, seconds=50),
     "too few calls to tell": reading(600, calls=3),
     "busy, and nobody waits": having(busy()),
+    "one spell of hung calls": having(
+        busy(queued_seconds=30.0, holders=(holder("a", 100, 0.5, calm=80, calm_seconds=0.8),))
+    ),
     "one burst": having(busy(limit=100, queued_seconds=3.0)),
     "a batch behind a bulkhead": having(busy(kind="bulkhead", queued_seconds=50.0)),
     "a slow query that hurts nobody": having(shared()),
@@ -152,6 +155,16 @@ def test_a_healed_stall_fails_unless_a_bulkhead_did_its_job(seen, exit_code):
 def test_a_rule_can_be_ignored_everywhere_or_for_one_pool(ignored, exit_code):
     worker = Worker(pools=(pool("db:5432", leaked=1),))
     assert doctor(worker, options=["--ignore", ignored]).exit_code == exit_code
+
+
+def test_calls_that_hung_through_a_stall_do_not_set_the_read_timeout():
+    calls = DependencySnapshot("api:443", "ok", durations(*[0.2] * 90, *[25] * 10))
+    worker = Worker(
+        pools=(lacking("read"),),
+        dependencies=(calls,),
+        incidents=[incident(50, 20, stall(target="api:443"))],
+    )
+    assert "Try a read timeout of 1 s" in doctor(worker).output
 
 
 def test_a_worker_that_went_unchecked_does_not_pass():

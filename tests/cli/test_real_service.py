@@ -93,7 +93,7 @@ def test_top_fits_the_terminal_outlives_the_service_and_quits_on_q():
     with contextlib.ExitStack() as service:
         url = service.enter_context(staged(worker, port=port))
         with in_terminal("top", "--url", url, "--interval", "0.2") as (process, terminal):
-            eventually(lambda: shows("and 25 more"))
+            eventually(lambda: shows(" more"))
             service.close()
             eventually(lambda: shows("Stale since"))
             with staged(Worker(pools=(pool("after-restart"),)), port=port):

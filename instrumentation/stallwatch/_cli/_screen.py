@@ -1,5 +1,7 @@
 """The picture that `top` draws. Names go in as `Text`, in which rich reads no markup."""
 
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console, Group, RenderableType
@@ -23,28 +25,34 @@ def screen(report: Json, console: Console, status: Text | None = None) -> Render
     """With a `status` line it is live, and the longest tables are cut to fit the terminal."""
     services = printable(report["services"])
     parts: list[RenderableType | Section] = [status] if status else []
+    room_for_words = max(80, console.width * console.height // 8) if status else sys.maxsize
     for index, service in enumerate(services):
         parts += [Text()] * bool(index)
-        parts += _verdict(service, report["time"])
+        parts += _verdict(service, report["time"], room_for_words)
         parts += (section for section in _sections(service, console) if section[1])
     sections = [part for part in parts if isinstance(part, tuple)]
     most = max((len(rows) for _, rows in sections), default=0)
     if status:
         texts = Group(*(part for part in parts if not isinstance(part, tuple)))
         room = console.height - len(console.render_lines(texts)) - 2 * len(sections)
-        while most > 2 and sum(min(most, len(rows)) for _, rows in sections) > room:
+        while most > 2 and sum(_height(section, most) for section in sections) > room:
             most -= 1
-    return Group(*(_table(*part, most) if isinstance(part, tuple) else part for part in parts))
+    return Group(*(_table(part, most) if isinstance(part, tuple) else part for part in parts))
 
 
-def _verdict(service: Json, now: float) -> Iterator[Text]:
+def _height(section: Section, most: int) -> int:
+    """Pools matter most, so they get twice the rows."""
+    headings, rows = section
+    return min(len(rows), most * (2 if headings[0] == "POOL" else 1))
+
+
+def _verdict(service: Json, now: float, room: int) -> Iterator[Text]:
     total = len(service["workers"] + service["silent"])
-    yield Text.assemble(
-        (f"{service['name']}: {service['headline']}", f"bold {COLOURS[service['verdict']]}"),
-        (f"  {words.count(total, 'worker')}, {service['in_flight']:,} in flight", "dim"),
-    )
+    yield Text(f"{service['name']}: {service['headline']}", f"bold {COLOURS[service['verdict']]}")
+    in_flight = words.count(service["in_flight"], "request")
+    yield Text(f"{words.count(total, 'worker')}, {in_flight} in flight", "dim")
     for stall in service["stalls"][:1]:
-        yield Text(stall["summary"])
+        yield Text(textwrap.shorten(stall["summary"], room, placeholder=" ... (see `why`)"))
     if service["silent"] and service["stalls"]:
         yield Text(f"No answer from {words.workers(service['silent'])}.", "red")
     if broken := service["broken_adapters"]:
@@ -138,7 +146,8 @@ def _time(seconds: float | None) -> Text:
     return Text(words.duration(seconds)) if seconds else Text("-", "dim")
 
 
-def _table(headings: list[str], rows: list[Row], most: int) -> RenderableType:
+def _table(section: Section, most: int) -> RenderableType:
+    (headings, rows), height = section, _height(section, most)
     # Only names give way in a narrow terminal: rich shrinks the columns that may wrap.
     columns = [
         Column(
@@ -149,7 +158,7 @@ def _table(headings: list[str], rows: list[Row], most: int) -> RenderableType:
         for index, heading in enumerate(headings)
     ]
     table = Table(*columns, box=None, pad_edge=False, header_style="bold dim")
-    shown = rows if len(rows) <= most else rows[: most - 1]
+    shown = rows if len(rows) <= height else rows[: height - 1]
     for row in shown:
         table.add_row(*_on_one_line(row))
     if len(shown) < len(rows):

@@ -51,7 +51,7 @@ def _own_frame(group: Json) -> Json | None:
 
 
 def _lines(kind: str, group: Json, service: Json, short: bool) -> list[str]:
-    own = _own_frame(group)
+    own = _own_frame(group) or next(iter(group["frames"]), None)
     where = f" in {own['function']} at {own['path']}:{own['line']}" if own else ""
     title = f"{words.count(group['count'], kind)}{where}{among(group['workers'], service)}"
     more = ", ..." if group["count"] > len(group["names"]) else ""

@@ -46,16 +46,17 @@ def _explain(service: Json, now: float) -> None:
 
 
 def _tell(stalls: list[Json], service: Json) -> None:
-    advised = set()
     for stall in stalls:
         say()
         say(f"{stall['pool']}: {stall['cause']}{among(stall['workers'], service)}", bold=True)
         say(stall["summary"], indent=2)
+        # One that only waits for another pool has nothing to fix of its own.
+        if stall["cause"] == "other_pool" and stall is not stalls[0]:
+            continue
         if stall["holder"]:
             site = f" at {stall['site']}" if stall["site"] else ""
             say(f"Holder: {stall['holder']}{site}", indent=2)
-        if stall["advice"] and stall["advice"] not in advised:
-            advised.add(stall["advice"])
+        if stall["advice"]:
             say(f"Next: {stall['advice']}", indent=2, fg="cyan")
 
 

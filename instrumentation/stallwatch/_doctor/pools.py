@@ -36,7 +36,8 @@ def size(pool: PoolSnapshot, uptime: float) -> Iterator[Remark]:
         return
     # A run shorter than the peak's window still has a mean.
     rate = max(pool.peak_rate, pool.acquired / max(uptime, 1))
-    hold = pool.hold.total / pool.hold.count
+    mean = pool.hold.total / pool.hold.count
+    hold = _usual_hold(pool) or mean
     slots = rate * hold * HEADROOM
     needed = max(1, math.ceil(slots))
     evidence = (
@@ -55,12 +56,31 @@ def size(pool: PoolSnapshot, uptime: float) -> Iterator[Remark]:
         advice = f"Raise the limit to {needed}, or hold each slot for less time."
         if pool.kind != "threads":
             advice += " Past what the remote end accepts, a larger pool only moves the queue."
+    elif harms and (slowed := math.ceil(rate * mean * HEADROOM)) > pool.limit:
+        advice = (
+            f"It fits while calls keep their usual pace. With the slow spells, the mean hold is "
+            f"{mean:.3g} s, which would need {slowed}. Bound those with a timeout first."
+        )
     elif harms:
         advice = "It fits the rate, so look for bursts or for a spell of slow calls."
     else:
         advice = ""
     is_finding = needed > pool.limit and bool(harms)
     yield Remark("pool_size", pool.name, is_finding, evidence, advice, site=pool.site)
+
+
+def _usual_hold(pool: PoolSnapshot) -> float | None:
+    """From the times when nobody queued, or one hung dependency would ask for a huge pool."""
+    holders = [each for each in pool.holders if each.released]
+    if sum(each.calm for each in holders) < MIN_CALLS:
+        return None
+    seconds = sum(
+        each.released * each.calm_seconds / each.calm
+        if each.calm >= MIN_CALLS_OF_HOLDER
+        else each.released_seconds
+        for each in holders
+    )
+    return seconds / sum(each.released for each in holders)
 
 
 def sharing(pool: PoolSnapshot) -> Iterator[Remark]:
