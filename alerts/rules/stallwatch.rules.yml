@@ -5,14 +5,25 @@ groups:
   rules:
   - record: stallwatch:pool_pending:sustained
     expr: |-
-      (stallwatch_pool_queued_seconds_total - stallwatch_pool_queued_seconds_total offset 1m > 54)
-      / (timestamp(stallwatch_pool_queued_seconds_total) - timestamp(stallwatch_pool_queued_seconds_total offset 1m))
-      > 0.9
+      (
+        (stallwatch_pool_queued_seconds_total - stallwatch_pool_queued_seconds_total offset 1m > 54)
+        / ignoring (kind, pool) group_left ()
+        (timestamp(stallwatch_worker_up) - timestamp(stallwatch_worker_up offset 1m))
+        > 0.9
+      )
+      or
+      (
+        (sum without (cause, holder, target, site) (count_over_time(stallwatch_stall_info{kind=~"http|db|redis|threads|bulkhead"}[3m])) >= 2)
+        / ignoring (kind, pool) group_left ()
+        (count_over_time(stallwatch_worker_up[3m]) and stallwatch_worker_up offset 2m)
+        > 0.5
+        and ignoring (kind, pool) resets(stallwatch_process_cpu_seconds_total[3m]) >= 2
+      )
   - record: stallwatch:pool_pending:nothing_granted
     expr: |-
-      stallwatch_pool_pending > 0
-      and stallwatch_pool_acquired_total == stallwatch_pool_acquired_total offset 1m
-  - record: stallwatch:pool_pending:harmful_bulkhead
+      stallwatch_pool_acquired_total == stallwatch_pool_acquired_total offset 1m
+      and stallwatch:pool_pending:sustained
+  - record: stallwatch:bulkhead:harmful
     expr: |-
       count by (cluster, namespace, job, service_name, kind, pool) (
         (stallwatch_stall_info{kind="bulkhead", cause=~"leak|deadlock"})
@@ -29,7 +40,7 @@ groups:
         (
           count by (cluster, namespace, job, service_name, kind, pool) (
             stallwatch:pool_pending:sustained{kind!="bulkhead"}
-            or (stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:pool_pending:harmful_bulkhead)
+            or stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:bulkhead:harmful
           )
         )
         >= on (cluster, namespace, job, service_name) group_left ()
@@ -38,9 +49,12 @@ groups:
       or
       (
         count by (cluster, namespace, job, service_name, kind, pool) (
-          (stallwatch:pool_pending:sustained{kind!="bulkhead"}
-          or (stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:pool_pending:harmful_bulkhead))
-          and stallwatch:pool_pending:nothing_granted
+          (
+            stallwatch:pool_pending:sustained{kind!="bulkhead"}
+            or stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:bulkhead:harmful
+          )
+          and
+          (stallwatch:pool_pending:nothing_granted)
         )
       )
   - alert: StallwatchPoolPending
@@ -50,7 +64,7 @@ groups:
           (
             count by (cluster, namespace, job, service_name, kind, pool) (
               stallwatch:pool_pending:sustained{kind!="bulkhead"}
-              or (stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:pool_pending:harmful_bulkhead)
+              or stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:bulkhead:harmful
             )
           )
           >= on (cluster, namespace, job, service_name) group_left ()
@@ -59,9 +73,12 @@ groups:
         or
         (
           count by (cluster, namespace, job, service_name, kind, pool) (
-            (stallwatch:pool_pending:sustained{kind!="bulkhead"}
-            or (stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:pool_pending:harmful_bulkhead))
-            and stallwatch:pool_pending:nothing_granted
+            (
+              stallwatch:pool_pending:sustained{kind!="bulkhead"}
+              or stallwatch:pool_pending:sustained and on (cluster, namespace, job, service_name, kind, pool) stallwatch:bulkhead:harmful
+            )
+            and
+            (stallwatch:pool_pending:nothing_granted)
           )
         )
       )
@@ -165,11 +182,14 @@ groups:
   rules:
   - record: stallwatch:pool_usage:over_threshold
     expr: |-
-      irate(stallwatch_pool_leased_seconds_total[150s]) / (stallwatch_pool_limit > 0) > 0.8 + 0.001
-      or
-      rate(stallwatch_pool_leased_seconds_total[1m]) / (stallwatch_pool_limit > 0) > 0.8 + 0.001
+      irate(stallwatch_pool_leased_seconds_total[150s])
+      / (stallwatch_pool_limit > 0)
+      > 0.8 + 0.001
   - record: stallwatch:pool_usage:sustained
-    expr: count_over_time(stallwatch:pool_usage:over_threshold[6m:15s]) * 15 >= 300
+    expr: |-
+      count_over_time(
+        (sgn(stallwatch:pool_usage:over_threshold) or count_over_time(stallwatch:pool_usage:over_threshold[74s:15s]) >= 3)[6m:15s]
+      ) * 15 >= 300
   - alert: StallwatchPoolNearLimit
     expr: |-
       (max by (cluster, namespace, job, service_name, kind, pool) (stallwatch:pool_usage:sustained))
@@ -206,49 +226,63 @@ groups:
 - name: StallwatchPoolRejecting
   interval: 15s
   rules:
-  - record: stallwatch:pool_rejecting:refused
-    expr: |-
-      sum by (cluster, namespace, job, service_name, kind, pool) (
-        (
-          stallwatch_pool_failed_total{reason=~"timeout|rejected"} > 0
-          unless last_over_time(stallwatch_pool_failed_total{reason=~"timeout|rejected"}[5m] offset 2m)
-          and on (cluster, namespace, job) up offset 2m
-        )
-        or
-        (increase(stallwatch_pool_failed_total{reason=~"timeout|rejected"}[2m]))
-      ) > 0
+  - record: stallwatch:pool_rejecting:failed_total
+    expr: stallwatch_pool_failed_total{reason=~"timeout|rejected"} > 0
   - record: stallwatch:pool_rejecting:granted
     expr: |-
       sum by (cluster, namespace, job, service_name, kind, pool) (
         (
-          stallwatch_pool_acquired_total > 0
-          unless last_over_time(stallwatch_pool_acquired_total[5m] offset 2m)
-          and on (cluster, namespace, job) up offset 2m
+          stallwatch_pool_acquired_total
+          unless ignoring (kind, pool) max_over_time(stallwatch_worker_up[5m] offset 2m) == 1
+          and on (cluster, namespace, job) stallwatch:worker:known offset 2m
         )
         or
         (increase(stallwatch_pool_acquired_total[2m]))
       )
   - record: stallwatch:pool_rejecting:share
     expr: |-
-      (stallwatch:pool_rejecting:refused >= 10)
-      / (stallwatch:pool_rejecting:refused + stallwatch:pool_rejecting:granted or stallwatch:pool_rejecting:refused)
-      > 0.05
-  - record: stallwatch:pool_rejecting:harmful_bulkhead
-    expr: |-
-      count by (cluster, namespace, job, service_name, kind, pool) (
-        (stallwatch_stall_info{kind="bulkhead", cause=~"leak|deadlock"})
-        or
-        (
-          stallwatch_stall_info{kind="bulkhead", cause!="overload"}
-          and ignoring (cause, holder, target, site) stallwatch_pool_pending_inbound{kind="bulkhead"} > 0
-          unless ignoring (cause, holder, target, site) stallwatch_pool_oldest_inbound_wait_seconds{kind="bulkhead"} <= 10
-        )
+      (
+        sum by (cluster, namespace, job, service_name, kind, pool) (
+          (
+            stallwatch:pool_rejecting:failed_total
+            unless last_over_time(stallwatch:pool_rejecting:failed_total[5m] offset 2m)
+            and on (cluster, namespace, job) stallwatch:worker:known offset 2m
+          )
+          or
+          (increase(stallwatch:pool_rejecting:failed_total[2m]))
+        ) >= 10
       )
+      /
+      (
+        (
+          sum by (cluster, namespace, job, service_name, kind, pool) (
+            (
+              stallwatch:pool_rejecting:failed_total
+              unless last_over_time(stallwatch:pool_rejecting:failed_total[5m] offset 2m)
+              and on (cluster, namespace, job) stallwatch:worker:known offset 2m
+            )
+            or
+            (increase(stallwatch:pool_rejecting:failed_total[2m]))
+          )
+        )
+        +
+        (stallwatch:pool_rejecting:granted)
+      )
+      > 0.05
   - record: stallwatch:pool_rejecting:share_critical
-    expr: max by (cluster, namespace, job, service_name, kind, pool) (stallwatch:pool_rejecting:share{kind!="bulkhead"} or (stallwatch:pool_rejecting:share and stallwatch:pool_rejecting:harmful_bulkhead))
+    expr: |-
+      max by (cluster, namespace, job, service_name, kind, pool) (
+        stallwatch:pool_rejecting:share{kind!="bulkhead"}
+        or stallwatch:pool_rejecting:share and stallwatch:bulkhead:harmful
+      )
   - alert: StallwatchPoolRejecting
     expr: |-
-      (max by (cluster, namespace, job, service_name, kind, pool) (stallwatch:pool_rejecting:share{kind!="bulkhead"} or (stallwatch:pool_rejecting:share and stallwatch:pool_rejecting:harmful_bulkhead)))
+      (
+        max by (cluster, namespace, job, service_name, kind, pool) (
+          stallwatch:pool_rejecting:share{kind!="bulkhead"}
+          or stallwatch:pool_rejecting:share and stallwatch:bulkhead:harmful
+        )
+      )
       or
       (
         max_over_time(stallwatch:pool_rejecting:share_critical[5m])
@@ -392,25 +426,29 @@ groups:
   rules:
   - record: stallwatch:requests_failing:share
     expr: |-
-      (sum by (cluster, namespace, job, service_name) (
-        (
-          stallwatch_request_duration_seconds_count{status=~"5.."} > 0
-          unless last_over_time(stallwatch_request_duration_seconds_count{status=~"5.."}[5m] offset 2m)
-          and on (cluster, namespace, job) up offset 2m
-        )
-        or
-        (increase(stallwatch_request_duration_seconds_count{status=~"5.."}[2m]))
-      ) >= 10)
+      (
+        sum by (cluster, namespace, job, service_name) (
+          (
+            stallwatch_request_duration_seconds_count{status=~"5.."}
+            unless last_over_time(stallwatch_request_duration_seconds_count{status=~"5.."}[5m] offset 2m)
+            and on (cluster, namespace, job) stallwatch:worker:known offset 2m
+          )
+          or
+          (increase(stallwatch_request_duration_seconds_count{status=~"5.."}[2m]))
+        ) >= 10
+      )
       /
-      (sum by (cluster, namespace, job, service_name) (
-        (
-          stallwatch_request_duration_seconds_count > 0
-          unless last_over_time(stallwatch_request_duration_seconds_count[5m] offset 2m)
-          and on (cluster, namespace, job) up offset 2m
+      (
+        sum by (cluster, namespace, job, service_name) (
+          (
+            stallwatch_request_duration_seconds_count
+            unless last_over_time(stallwatch_request_duration_seconds_count[5m] offset 2m)
+            and on (cluster, namespace, job) stallwatch:worker:known offset 2m
+          )
+          or
+          (increase(stallwatch_request_duration_seconds_count[2m]))
         )
-        or
-        (increase(stallwatch_request_duration_seconds_count[2m]))
-      ) > 0)
+      )
       > 0.05
   - alert: StallwatchRequestsFailing
     expr: |-
@@ -451,16 +489,20 @@ groups:
       count by (cluster, namespace, job, service_name) (
         (
           (stallwatch_loop_blocked_seconds_total - stallwatch_loop_blocked_seconds_total offset 1m > 36)
-          / (timestamp(stallwatch_loop_blocked_seconds_total) - timestamp(stallwatch_loop_blocked_seconds_total offset 1m))
+          / ignoring (kind, pool) group_left ()
+          (timestamp(stallwatch_worker_up) - timestamp(stallwatch_worker_up offset 1m))
           > 0.6
         )
-        or on (cluster, namespace, job, service_name, instance, worker)
-        (increase(stallwatch_loop_blocked_seconds_total[2m]) > 36 and resets(stallwatch_loop_blocked_seconds_total[2m]) >= 2)
-        or on (cluster, namespace, job, service_name, instance, worker)
+        or ignoring (kind, pool)
         (
-          (sum by (cluster, namespace, job, service_name, instance, worker) (count_over_time(stallwatch_stall_info{kind="loop"}[3m])) >= 2)
-          /
-          sum by (cluster, namespace, job, service_name, instance, worker) (count_over_time(stallwatch_loop_blocked_seconds_total[3m]) and stallwatch_loop_blocked_seconds_total offset 2m)
+          increase(stallwatch_loop_blocked_seconds_total[2m]) > 36
+          and resets(stallwatch_loop_blocked_seconds_total[2m]) >= 2
+        )
+        or ignoring (kind, pool)
+        (
+          (sum without (cause, holder, target, site) (count_over_time(stallwatch_stall_info{kind="loop"}[3m])) >= 2)
+          / ignoring (kind, pool) group_left ()
+          (count_over_time(stallwatch_worker_up[3m]) and stallwatch_worker_up offset 2m)
           > 0.45
         )
       )
@@ -599,9 +641,9 @@ groups:
     expr: |-
       sum by (cluster, namespace, job, service_name, breaker) (
         (
-          stallwatch_breaker_calls_total{outcome="rejected"} > 0
+          stallwatch_breaker_calls_total{outcome="rejected"}
           unless last_over_time(stallwatch_breaker_calls_total{outcome="rejected"}[5m] offset 2m)
-          and on (cluster, namespace, job) up offset 2m
+          and on (cluster, namespace, job) stallwatch:worker:known offset 2m
         )
         or
         (increase(stallwatch_breaker_calls_total{outcome="rejected"}[2m]))

@@ -2,15 +2,25 @@
 
 from stallwatch import catalog
 from stallwatch_alerts.config import Config
-from stallwatch_alerts.promql import by, duration, join, number, on
+from stallwatch_alerts.promql import by, duration, join, matcher, number, on
 from stallwatch_alerts.rules import messages
 from stallwatch_alerts.rules.assemble import INTERVAL, Alert
-from stallwatch_alerts.rules.counters import TWO_SCRAPES, events, share_of_time
+from stallwatch_alerts.rules.counters import (
+    SAME_WORKER,
+    TWO_SCRAPES,
+    events,
+    mostly_stalled,
+    ratio_over,
+    share_of_time,
+)
 from stallwatch_alerts.rules.scopes import Scope, everything, per_scope
 
 # A queue may drain for this little of its minute and still count as one queue.
 _QUEUED_SHARE = 0.9
 _BULKHEAD = 'kind="bulkhead"'
+_NOT_BULKHEAD = 'kind!="bulkhead"'
+_POOL_KINDS = matcher("kind", catalog.KINDS)
+_HARMFUL = "stallwatch:bulkhead:harmful"
 _DIAGNOSIS = "ignoring (cause, holder, target, site)"
 
 
@@ -22,34 +32,37 @@ def pending(config: Config) -> Alert:
     labels = _labels(config)
     queueing = "stallwatch:pool_pending:sustained"
     wedged = "stallwatch:pool_pending:nothing_granted"
-    harmful = "stallwatch:pool_pending:harmful_bulkhead"
 
     def has_queued(scope: Scope) -> str:
-        queued = scope(catalog.POOL_QUEUED_SECONDS)
-        return share_of_time(queued, scope.thresholds.pending_for, _QUEUED_SHARE)
+        window = scope.thresholds.pending_for
+        queued = share_of_time(scope, catalog.POOL_QUEUED_SECONDS, window, _QUEUED_SHARE)
+        # A liveness probe may kill a stalled worker, again and again, before its minute is up.
+        restarts = f"resets({scope.worker(catalog.PROCESS_CPU_SECONDS)}[3m]) >= 2"
+        stalled = mostly_stalled(scope, _POOL_KINDS, 0.5)
+        return join("or", queued, f"{stalled}\nand {SAME_WORKER} {restarts}")
 
     def granted_nothing(scope: Scope) -> str:
         acquired = scope(catalog.POOL_ACQUIRED)
         before = f"{acquired} offset {duration(scope.thresholds.pending_for)}"
-        return f"{scope(catalog.POOL_PENDING)} > 0\nand {acquired} == {before}"
+        return f"{acquired} == {before}\nand {queueing}"
 
     # A range, so that one worker does not become half of a service when others miss a scrape.
     seen = f"last_over_time({everything(config)(catalog.WORKER_UP)}[{TWO_SCRAPES}])"
     workers = by("count", config.service_labels, seen)
-    may_page = f'{queueing}{{kind!="bulkhead"}}\nor ({queueing} and {on(labels)} {harmful})'
+    may_page = f"{queueing}{{{_NOT_BULKHEAD}}}\nor {queueing} and {on(labels)} {_HARMFUL}"
     half = join(
         f">= {on(config.service_labels)} group_left ()",
         by("count", labels, may_page),
         f"{workers} / 2",
     )
-    stuck = by("count", labels, f"({may_page})\nand {wedged}")
+    stuck = by("count", labels, join("and", may_page, wedged))
     return Alert(
         "StallwatchPoolPending",
         labels,
         {
             queueing: per_scope(config, {"pending_for"}, catalog.POOL_QUEUED_SECONDS, has_queued),
-            wedged: per_scope(config, {"pending_for"}, catalog.POOL_PENDING, granted_nothing),
-            harmful: _harmful_bulkheads(config),
+            wedged: per_scope(config, {"pending_for"}, catalog.POOL_ACQUIRED, granted_nothing),
+            _HARMFUL: _harmful_bulkheads(config),
         },
         evidence=queueing,
         critical=join("or", half, stuck),
@@ -79,17 +92,18 @@ def near_limit(config: Config) -> Alert:
     sustained = "stallwatch:pool_usage:sustained"
 
     def usage(scope: Scope) -> str:
-        # The mean since the last scrape works at any interval; that of a minute rides out dips.
-        leased, limit = scope(catalog.POOL_LEASED_SECONDS), scope(catalog.POOL_LIMIT)
+        mean = f"irate({scope(catalog.POOL_LEASED_SECONDS)}[{TWO_SCRAPES}])"
         # The margin keeps rounding from putting a steady 16 of 20 over 80%.
-        test = f"/ ({limit} > 0) > {number(scope.thresholds.near_limit)} + 0.001"
-        return f"irate({leased}[{TWO_SCRAPES}]) {test}\nor\nrate({leased}[1m]) {test}"
+        threshold = f"{number(scope.thresholds.near_limit)} + 0.001"
+        return f"{mean}\n/ ({scope(catalog.POOL_LIMIT)} > 0)\n> {threshold}"
 
     def long_enough(scope: Scope) -> str:
         # Counted per worker, which `for` cannot do, with a minute to spare for gaps and restarts.
-        seconds = scope.thresholds.near_limit_for
-        steps = f"count_over_time({scope(over)}[{duration(seconds + 60)}:{duration(INTERVAL)}])"
-        return f"{steps} * {INTERVAL} >= {seconds}"
+        seconds, step = scope.thresholds.near_limit_for, duration(INTERVAL)
+        # A dip still counts if three of the last five steps were over. `sgn` drops the name.
+        mostly = f"count_over_time({scope(over)}[{5 * INTERVAL - 1}s:{step}]) >= 3"
+        steps = f"(sgn({scope(over)}) or {mostly})[{duration(seconds + 60)}:{step}]"
+        return f"count_over_time(\n  {steps}\n) * {INTERVAL} >= {seconds}"
 
     return Alert(
         "StallwatchPoolNearLimit",
@@ -105,33 +119,30 @@ def near_limit(config: Config) -> Alert:
 
 def rejecting(config: Config) -> Alert:
     labels = _labels(config)
-    refused = "stallwatch:pool_rejecting:refused"
+    failed = "stallwatch:pool_rejecting:failed_total"
     granted = "stallwatch:pool_rejecting:granted"
     share = "stallwatch:pool_rejecting:share"
-    harmful = "stallwatch:pool_rejecting:harmful_bulkhead"
     series = everything(config)
 
     def too_many(scope: Scope) -> str:
-        limits, failures = scope.thresholds, scope(refused)
-        return (
-            f"({failures} >= {limits.rejecting_at_least})\n"
-            f"/ ({failures} + {scope(granted)} or {failures})\n"
-            f"> {number(limits.rejecting)}"
-        )
+        limits, failures = scope.thresholds, events(scope(failed), labels)
+        attempts = join("+", failures, scope(granted))
+        return ratio_over(failures, attempts, limits.rejecting_at_least, limits.rejecting)
 
     keys = {"rejecting", "rejecting_at_least"}
-    failed = series(catalog.POOL_FAILED, 'reason=~"timeout|rejected"')
+    # Most pools have never failed, so the rules that follow have few series to read.
+    ever_failed = series(catalog.POOL_FAILED, 'reason=~"timeout|rejected"') + " > 0"
+    old_worker = f"{SAME_WORKER} max_over_time({series(catalog.WORKER_UP)}[5m] offset 2m) == 1"
     return Alert(
         "StallwatchPoolRejecting",
         labels,
         {
-            refused: f"{events(failed, labels)} > 0",
-            granted: events(series(catalog.POOL_ACQUIRED), labels),
-            share: per_scope(config, keys, refused, too_many, recorded=True),
-            harmful: _harmful_bulkheads(config),
+            failed: ever_failed,
+            granted: events(series(catalog.POOL_ACQUIRED), labels, new_unless=old_worker),
+            share: per_scope(config, keys, failed, too_many, recorded=True),
         },
         evidence=share,
-        critical=by("max", labels, f'{share}{{kind!="bulkhead"}} or ({share} and {harmful})'),
+        critical=by("max", labels, f"{share}{{{_NOT_BULKHEAD}}}\nor {share} and {_HARMFUL}"),
         wait=30,
         annotations=messages.rejecting(config),
     )

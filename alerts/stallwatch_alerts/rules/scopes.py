@@ -19,6 +19,10 @@ class Scope:
     def __call__(self, metric: object, *matchers: str) -> str:
         return select(metric, (*matchers, *self.matchers))
 
+    def worker(self, metric: object) -> str:
+        """Selects a metric that has no `pool` label."""
+        return select(metric, (m for m in self.matchers if not m.startswith("pool=")))
+
 
 def everything(config: Config) -> Scope:
     return Scope(config.matchers, config.thresholds)

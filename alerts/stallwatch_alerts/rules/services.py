@@ -5,7 +5,14 @@ from stallwatch_alerts.config import Config
 from stallwatch_alerts.promql import by, duration, join, number, on
 from stallwatch_alerts.rules import messages
 from stallwatch_alerts.rules.assemble import Alert
-from stallwatch_alerts.rules.counters import events, failure_share, share_of_time
+from stallwatch_alerts.rules.counters import (
+    KNOWN_WORKERS,
+    SAME_WORKER,
+    events,
+    mostly_stalled,
+    ratio_over,
+    share_of_time,
+)
 from stallwatch_alerts.rules.scopes import Scope, everything, per_scope
 
 _RETRIES_AT_LEAST = 20
@@ -17,7 +24,7 @@ def requests_failing(config: Config) -> Alert:
     requests = f"{catalog.REQUEST_DURATION}_count"
 
     def too_many(scope: Scope) -> str:
-        return failure_share(
+        return ratio_over(
             events(scope(requests, 'status=~"5.."'), labels),
             events(scope(requests), labels),
             scope.thresholds.failing_at_least,
@@ -37,21 +44,16 @@ def requests_failing(config: Config) -> Alert:
 
 def loop_blocked(config: Config) -> Alert:
     workers = "stallwatch:loop_blocked:workers"
-    worker = (*config.service_labels, "instance", "worker")
 
     def blocked(scope: Scope) -> str:
         counter, share = scope(catalog.LOOP_BLOCKED_SECONDS), scope.thresholds.loop_blocked
-        # A worker that is killed every 30 s takes up to half of its count with it.
-        killed = (
-            f"increase({counter}[2m]) > {number(120 * share / 2)} and resets({counter}[2m]) >= 2"
-        )
-        # With fewer scrapes than kills the counter says nothing, but most scrapes see the stall.
-        stall = scope(catalog.STALL_INFO, f'kind="{catalog.LOOP_KIND}"')
-        sightings = by("sum", worker, f"count_over_time({stall}[3m])")
-        scrapes = by("sum", worker, f"count_over_time({counter}[3m]) and {counter} offset 2m")
-        mostly_stalled = f"({sightings} >= 2)\n/\n{scrapes}\n> {number(share * 0.75)}"
         conditions = join(
-            f"or {on(worker)}", share_of_time(counter, 60, share), killed, mostly_stalled
+            f"or {SAME_WORKER}",
+            share_of_time(scope, catalog.LOOP_BLOCKED_SECONDS, 60, share),
+            # A worker that is killed every 30 s takes up to half of its count with it,
+            f"increase({counter}[2m]) > {number(60 * share)}\nand resets({counter}[2m]) >= 2",
+            # and spends the first 10 s of each block before it calls that a stall.
+            mostly_stalled(scope, f'kind="{catalog.LOOP_KIND}"', share * 0.75),
         )
         return by("count", config.service_labels, conditions)
 
@@ -70,7 +72,7 @@ def silent(config: Config) -> Alert:
     job = [label for label in labels if label != "service_name"]
     target = (*job, "instance")
     worker = (*target, "service_name", "worker")
-    known = "stallwatch:worker:known"
+    known = KNOWN_WORKERS
     quiet = "stallwatch:worker:silent"
     series = everything(config)
     ours = series("up", 'job=~".*stallwatch.*"')
@@ -127,7 +129,9 @@ def retry_storm(config: Config) -> Alert:
     def amplified(scope: Scope) -> str:
         attempts = by("sum", holders, f"increase({scope(catalog.RETRY_ATTEMPTS)}[2m])")
         calls = by("sum", holders, f"increase({scope(catalog.RETRY_CALLS)}[2m])")
-        return failure_share(attempts, calls, _RETRIES_AT_LEAST, scope.thresholds.retry_factor)
+        return ratio_over(
+            attempts, f"{calls} > 0", _RETRIES_AT_LEAST, scope.thresholds.retry_factor
+        )
 
     return Alert(
         "StallwatchRetryStorm",
