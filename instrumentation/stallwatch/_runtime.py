@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
-from stallwatch import _adapters, _application, _tools, _watch
+from stallwatch import _adapters, _application, _tools, _tracking, _watch
 from stallwatch._diagnosis.watchdog import Watchdog
 from stallwatch._guard import Part, log, parts
+from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.meters import label, on_first_use
 from stallwatch._records import Snapshot
 from stallwatch._serving.port import SidePort
@@ -18,6 +21,7 @@ from stallwatch._serving.workers import Answer
 from stallwatch._settings import Settings, read_settings
 from stallwatch._sites import add_app_packages
 from stallwatch._snapshot import Camera, reset_ledger
+from stallwatch._tracing import Tracing
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
@@ -29,18 +33,22 @@ class Runtime:
         self.service_name = label(_application.service_name())
         self.camera = Camera(self.service_name, settings.stall_after)
         self.adapters: list[Any] = []
+        self.tracing = Tracing(self.service_name)
         self.side_port: SidePort | None = None
         self.watchdog: Watchdog | None = None
         self.registries: dict[CollectorRegistry, Any] = {}
 
     def install(self) -> None:
-        add_app_packages({*_application.main_packages(), *self.settings.app_packages})
+        _application.add_apps_of_command()
+        add_app_packages(self.settings.app_packages)
         _tools.part.register()
         self.adapters = _adapters.install_all()
+        self.tracing.install()
+        _tracking.start()
         _watch.start()
 
     def start_threads(self) -> None:
-        with _lock:
+        with _lock, _no_signals_for_new_threads():
             on_first_use.clear()
             if self.side_port is None and _runtime is self:
                 self.watchdog = Watchdog(self.camera, self.settings.stall_after)
@@ -48,7 +56,8 @@ class Runtime:
                 self.side_port = SidePort(self.settings, self.service_name, views)
 
     def start_threads_on_first_use(self) -> None:
-        on_first_use[:] = [_startup.guard(self.start_threads)]
+        if self.side_port is None:
+            on_first_use[:] = [_startup.guard(self.start_threads)]
 
     def stop_threads(self) -> None:
         with _lock:
@@ -69,14 +78,17 @@ class Runtime:
 
         if registry not in self.registries:
             gather = Part("registry").guard(self._gather_metrics)
-            self.registries[registry] = WorkersCollector(lambda: gather() or ())
-            registry.register(self.registries[registry])
+            collector = WorkersCollector(lambda: gather() or ())
+            registry.register(collector)
+            self.registries[registry] = collector
 
     def after_fork(self) -> None:
+        on_first_use.clear()
         if self.side_port is not None:
             self.side_port.abandon()
         self.side_port = self.watchdog = None
         reset_ledger(keep_objects=True)
+        self.tracing.after_fork()
         self.camera = Camera(self.service_name, self.settings.stall_after)
         self.start_threads_on_first_use()
 
@@ -85,16 +97,19 @@ class Runtime:
         for registry, collector in self.registries.items():
             with contextlib.suppress(KeyError):
                 registry.unregister(collector)
+        self.tracing.uninstall()
         for hooks in reversed(self.adapters):
             hooks.undo()
         _tools.part.up = False
+        _tracking.stop()
         _watch.stop()
         reset_ledger(keep_objects=False)
         parts.clear()
 
     def _gather_metrics(self) -> list[Answer]:
         self.start_threads()
-        with contextlib.suppress(TimeoutError):
+        # The port's loop may be stopping, or gone.
+        with contextlib.suppress(TimeoutError, CancelledError, RuntimeError):
             return self.side_port.gather_now("metrics") if self.side_port else []
         return []
 
@@ -102,6 +117,17 @@ class Runtime:
 _runtime: Runtime | None = None
 _lock = threading.RLock()
 _startup = Part("start-up")
+
+
+@contextlib.contextmanager
+def _no_signals_for_new_threads() -> Iterator[None]:
+    """Or a signal that the application has blocked, to wait for it, would land in our threads."""
+    crashes = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - crashes)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def instrument(
@@ -128,10 +154,10 @@ def instrument(
         "disabled": disabled,
         "app_packages": app_packages,
     }
-    caller = str(sys._getframe(1).f_globals.get("__name__", ""))
     # Whoever calls this is the application, wherever it is installed.
-    add_app_packages({caller.partition(".")[0]} - {"__main__", "__mp_main__"})
-    start(keywords, registry)
+    _application.add_app(sys._getframe(1).f_globals.get("__name__"))
+    # multiprocessing runs the main module again in each helper that it spawns.
+    start(keywords, registry, lazily=_application.is_spawned_worker())
 
 
 def start(
@@ -161,12 +187,12 @@ def _start(keywords: dict[str, object], registry: "CollectorRegistry | None", la
             _runtime.install()
         elif settings != _runtime.settings:
             _runtime.change_settings(settings)
-    if lazily:
+    if lazily and not heartbeats:
         _runtime.start_threads_on_first_use()
     else:
         _runtime.start_threads()
     if registry is not None:
-        _runtime.share_with(registry)
+        Part("registry").guard(_runtime.share_with)(registry)
 
 
 def uninstrument() -> None:
@@ -184,15 +210,17 @@ def snapshot() -> Snapshot:
     return (_runtime.camera if _runtime else Camera(_application.service_name(), 0)).snapshot()
 
 
-def become_supervisor() -> None:
-    """This process only starts workers, so it is not one of them."""
+def become_supervisor(*_args: object, **_kwargs: object) -> None:
+    """A hook: this process only starts workers, so it is not one of them."""
     if _runtime is not None:
+        _application.name_spawned_workers()
         _runtime.stop_threads()
 
 
-def become_worker() -> None:
+def become_worker(*_args: object, **_kwargs: object) -> None:
+    """A hook: this process is about to serve, so it shows before it has anything to report."""
     if _runtime is not None:
-        _runtime.start_threads()
+        _startup.guard(_runtime.start_threads)()
 
 
 def _after_fork() -> None:

@@ -2,21 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
-from time import monotonic
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast, overload
 
-from stallwatch._guard import Part
+import wrapt
+
+from stallwatch._calls import begin, end, part, wrap
 from stallwatch._ledger.activity import Activity, Call, CallKind, current
 
+__all__ = ["Marker", "agent", "part", "tool"]
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-part = Part("tools")
-part.up = False
-
-_begin = part.guard(Call)
-_finish = part.guard(Call.finish)
 
 
 class Marker:
@@ -24,41 +21,44 @@ class Marker:
 
     def __init__(self, kind: CallKind, name: str | None) -> None:
         self._kind, self._name = kind, name
-        self._open: list[Call] = []
+        # One marker may be in use by several tasks at once, so a block is found by its activity.
+        self._open: dict[Activity | None, Call | None] = {}
 
     def __call__(self, function: F) -> F:
         if isinstance(function, classmethod | staticmethod):
             return cast(F, type(function)(self(function.__func__)))
-        name = self._name or getattr(function, "__name__", type(function).__name__)
-        if inspect.isasyncgenfunction(function):
-            wrapper = _wrap_async_generator(function, self._kind, name)
-        elif inspect.isgeneratorfunction(function):
-            wrapper = _wrap_generator(function, self._kind, name)
-        elif inspect.iscoroutinefunction(function):
-            wrapper = _wrap_coroutine(function, self._kind, name)
-        else:
-            wrapper = _wrap_function(function, self._kind, name)
-        return cast(F, functools.wraps(function)(wrapper))
+        if not callable(function):
+            raise TypeError(_misplaced(self._kind, function))
+        inner = function.func if isinstance(function, functools.partial) else function
+        name = self._name or str(getattr(inner, "__name__", type(inner).__name__))
+        kind = self._kind
+
+        def start(_args: object) -> Call | None:
+            return begin(kind, name)
+
+        if inspect.isfunction(function) or inspect.ismethod(function):
+            return cast(F, functools.wraps(function)(wrap(function, start)))
+
+        # A callable object, such as a cached function, keeps its own methods and attributes.
+        def call(wrapped: Any, _instance: Any, args: Any, kwargs: Any) -> Any:
+            return wrap(wrapped, start)(*args, **kwargs)
+
+        return cast(F, wrapt.FunctionWrapper(function, call))
 
     def __enter__(self) -> Self:
-        if call := _begin(self._kind, self._name or self._kind):
-            self._open.append(call)
-            current.set(call)
+        call = begin(self._kind, self._name or self._kind)
+        self._open.setdefault(current.get(), call)
         return self
 
     def __exit__(
         self, _type: type | None, error: BaseException | None, _traceback: TracebackType | None
     ) -> None:
-        if self._open:
-            # One marker may be in use by several tasks at once.
-            activity = current.get()
-            call = (
-                activity
-                if isinstance(activity, Call) and activity in self._open
-                else self._open[-1]
-            )
-            self._open.remove(call)
-            _end(call, error)
+        block = current.get()
+        if block not in self._open:
+            # A block inside a generator can end in another context than it began in.
+            block = next(reversed(self._open.copy()), None)
+        if call := self._open.pop(block, None):
+            end(call, error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -88,95 +88,14 @@ def agent(name: Any = None) -> Any:
 
 
 def _mark(kind: CallKind, subject: Any) -> Any:
-    if callable(subject) or isinstance(subject, classmethod):
-        return Marker(kind, None)(subject)
-    return Marker(kind, None if subject is None else str(subject))
+    if subject is None or isinstance(subject, str):
+        # The value of a `str` enum, not its member's name.
+        return Marker(kind, subject and str.__str__(subject))
+    return Marker(kind, None)(subject)
 
 
-def _end(call: Call, error: BaseException | None) -> None:
-    _finish(call, error)
-    # Never a token: a block inside a generator can end in another context than it began in.
-    if current.get() is call:
-        current.set(call.parent)
-
-
-def _wrap_function(function: Callable[..., Any], kind: CallKind, name: str) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with Marker(kind, name):
-            return function(*args, **kwargs)
-
-    return wrapper
-
-
-def _wrap_coroutine(function: Callable[..., Any], kind: CallKind, name: str) -> Callable[..., Any]:
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with Marker(kind, name):
-            return await function(*args, **kwargs)
-
-    return wrapper
-
-
-class _Steps:
-    """Makes a generator's call current while its code runs, and not while its consumer's does."""
-
-    def __init__(self, kind: CallKind, name: str) -> None:
-        self._call = _begin(kind, name)
-        self._inside: Activity | None = self._call
-        self._outside: Activity | None = None
-
-    def __enter__(self) -> None:
-        if self._call:
-            self._outside = current.get()
-            current.set(self._inside)
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        if self._call:
-            self._inside, self._call.heard = current.get(), monotonic()
-            current.set(self._outside)
-            if error is not None:
-                ran_out = isinstance(error, StopIteration | StopAsyncIteration)
-                _finish(self._call, None if ran_out else error)
-
-
-def _wrap_generator(function: Callable[..., Any], kind: CallKind, name: str) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        generator = function(*args, **kwargs)
-        steps = _Steps(kind, name)
-        resume, value = generator.send, None
-        while True:
-            try:
-                with steps:
-                    item = resume(value)
-            except StopIteration as stop:
-                return stop.value
-            finally:
-                value = None
-            try:
-                resume, value = generator.send, (yield item)
-            except BaseException as error:
-                resume, value = generator.throw, error
-
-    return wrapper
-
-
-def _wrap_async_generator(
-    function: Callable[..., Any], kind: CallKind, name: str
-) -> Callable[..., Any]:
-    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        generator = function(*args, **kwargs)
-        steps = _Steps(kind, name)
-        resume, value = generator.asend, None
-        while True:
-            try:
-                with steps:
-                    item = await resume(value)
-            except StopAsyncIteration:
-                return
-            finally:
-                value = None
-            try:
-                resume, value = generator.asend, (yield item)
-            except BaseException as error:
-                resume, value = generator.athrow, error
-
-    return wrapper
+def _misplaced(kind: CallKind, subject: object) -> str:
+    return (
+        f"stallwatch.{kind} takes a name or a function, not a {type(subject).__name__}. "
+        "If another decorator makes that, put this one below it."
+    )

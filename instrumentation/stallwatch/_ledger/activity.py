@@ -23,7 +23,14 @@ class Observer(Protocol):
 
     def began(self, activity: "Activity") -> None: ...
 
+    def routed(self, request: "Request") -> None: ...
+
     def ended(self, activity: "Activity", error: BaseException | None) -> None: ...
+
+    def asked(self, lease: "Lease") -> None:
+        """A caller wants a connection. Permits and threads are heard of only if they queue."""
+
+    def queued(self, lease: "Lease") -> None: ...
 
     def waited(self, lease: "Lease") -> None:
         """A caller has left a queue, with or without a slot."""
@@ -36,6 +43,9 @@ class Observer(Protocol):
 
 observers: list[Observer] = []
 current: ContextVar["Activity | None"] = ContextVar("stallwatch_activity", default=None)
+
+# What an activity sets while its code runs. A generator takes these with it when it yields.
+ambient: list[ContextVar[Any]] = [current]
 
 
 class Activity:
@@ -87,11 +97,13 @@ calls: dict[CallKind, Table[CallAccount]] = {
 class Call(Activity):
     """One call of a tool or agent. The caller makes it `current` for as long as its code runs."""
 
-    __slots__ = ("_account", "_holder", "kind", "name")
+    __slots__ = ("_account", "_holder", "kind", "name", "seen_by")
 
-    def __init__(self, kind: CallKind, name: str) -> None:
+    def __init__(self, kind: CallKind, name: str, seen_by: str = "") -> None:
         Activity.__init__(self)
         self.kind = kind
+        self.seen_by: tuple[str, ...] = (seen_by,)
+        """The frameworks, or "" for the application, that have reported this one call."""
         self.name = name = label(name)
         self._holder = f"tool:{name}" if kind == "tool" else None
         self._account = calls[kind][(name,)]
@@ -146,6 +158,8 @@ class Request(Activity):
     def routed(self, template: str) -> None:
         self.route = label(template)
         self._holder = f"route:{self.method} {self.route}"
+        for observer in observers:
+            observer.routed(self)
 
     def holder(self) -> str | None:
         return None if self.ended else self._holder
@@ -174,6 +188,13 @@ class Request(Activity):
 def current_request() -> Request | None:
     activity = current.get()
     return activity.request if activity else None
+
+
+def note_progress(activity: Activity | None) -> None:
+    """A sign of life from `activity` is one from everything that waits for it."""
+    now = monotonic()
+    while activity is not None:
+        activity.heard, activity = now, activity.parent
 
 
 def happened(name: str, attributes: Mapping[str, str | int]) -> None:

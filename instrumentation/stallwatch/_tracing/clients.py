@@ -1,0 +1,147 @@
+"""HTTP clients: a call's method, URL and status, and the headers that carry the trace on.
+
+The adapters make the leases. These hooks exist only while there are spans to send.
+"""
+
+from collections.abc import Iterable
+from time import monotonic
+from types import ModuleType
+from typing import Any
+
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, get_current
+from opentelemetry.trace import SpanContext, set_span_in_context
+
+from stallwatch._hooks import Function, Hooks, argument
+from stallwatch._ledger.leases import DONE, Lease, last_lease
+from stallwatch._tracing.describe import describe
+from stallwatch._tracing.notes import Note
+from stallwatch._tracing.outlets import context_under
+from stallwatch._tracing.propagation import outgoing
+from stallwatch._tracing.recorder import Recorder
+
+
+def install(hooks: Hooks, recorder: Recorder) -> None:
+    clients = Clients(recorder)
+    hooks.on_import("httpcore", clients.watch_httpcore)
+    hooks.on_import("httpcore2", clients.watch_httpcore)
+    hooks.on_import("urllib3.connectionpool", clients.watch_urllib3)
+    hooks.on_import("aiohttp.client_reqrep", clients.watch_aiohttp)
+
+
+class Clients:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._watched: set[ModuleType] = set()
+
+    def watch_httpcore(self, hooks: Hooks, httpcore: ModuleType) -> None:
+        def asking(_pool_request: Any, request: Any = None) -> None:
+            if (lease := _lease()) and lease.trace:
+                lease.trace.method, lease.trace.url = request.method.decode("latin-1"), request.url
+            if get_current():
+                present = (name.decode("latin-1") for name, _ in request.headers)
+                headers = self._headers(lease, present).items()
+                request.headers = [
+                    *request.headers,
+                    *((k.encode(), v.encode()) for k, v in headers),
+                ]
+
+        def answered(_response: Any, status: Any = 0, **_kwargs: Any) -> None:
+            _answered(_lease(), status)
+
+        # One may be an alias of the other.
+        if httpcore not in self._watched:
+            self._watched.add(httpcore)
+            hooks.before(httpcore._sync.connection_pool.PoolRequest, "__init__", asking)
+            hooks.before(httpcore._async.connection_pool.AsyncPoolRequest, "__init__", asking)
+            hooks.before(httpcore.Response, "__init__", answered)
+
+    def watch_urllib3(self, hooks: Hooks, connectionpool: ModuleType) -> None:
+        @hooks.guard
+        def asking(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lease | None:
+            lease, pool = _lease(), args[0]
+            if lease and lease.trace:
+                url = str(argument(args, kwargs, 3, "url"))
+                origin = f"{pool.scheme}://{pool.host}:{pool.port}" if url.startswith("/") else ""
+                lease.trace.method = str(argument(args, kwargs, 2, "method"))
+                lease.trace.url = origin + url
+            if get_current() and "headers" in kwargs:
+                theirs = kwargs["headers"] or {}
+                if ours := self._headers(lease, map(str, theirs)):
+                    # A copy, since the pool may use these headers again. It keeps repeated names.
+                    kwargs["headers"] = theirs.copy() if hasattr(theirs, "copy") else dict(theirs)
+                    kwargs["headers"].update(ours)
+            return lease
+
+        answered = hooks.guard(lambda lease, response: _answered(lease, response.status))
+
+        def wrap(original: Function) -> Function:
+            def make_request(*args: Any, **kwargs: Any) -> Any:
+                lease = asking(args, kwargs)
+                response = original(*args, **kwargs)
+                answered(lease, response)
+                return response
+
+            return make_request
+
+        hooks.wrap(connectionpool.HTTPConnectionPool, "_make_request", wrap)
+
+    def watch_aiohttp(self, hooks: Hooks, reqrep: ModuleType) -> None:
+        def sending(request: Any, *_args: Any, **_kwargs: Any) -> None:
+            if (lease := _lease()) and lease.trace:
+                lease.trace.method, lease.trace.url = request.method, request.url
+            if get_current():
+                request.headers.update(self._headers(lease, request.headers))
+
+        def starting(response: Any, *_args: Any, **_kwargs: Any) -> tuple[Lease | None, Any]:
+            return _lease(), response
+
+        def started(state: tuple[Lease | None, Any], _result: object) -> None:
+            _answered(state[0], state[1].status)
+
+        def arrived(response: Any) -> None:
+            # A short body gives the connection back before `start` has returned.
+            lease = _lease()
+            if lease and lease.trace and lease.trace.url == response.real_url.with_fragment(None):
+                _answered(lease, lease.trace.status or response.status)
+
+        hooks.before(reqrep.ClientRequest, "send", sending)
+        hooks.around(reqrep.ClientResponse, "start", starting, started, lambda *_args: None)
+        hooks.before(reqrep.ClientResponse, "_response_eof", arrived)
+
+    def _headers(self, lease: Lease | None, present: Iterable[str]) -> dict[str, str]:
+        """What to add to a call. Headers that the application or another library set stand."""
+        context = get_current()
+        if not self._recorder.outlet.propagates or context.get(_SUPPRESS_INSTRUMENTATION_KEY):
+            return {}
+        note: Note | None = lease.trace if lease else None
+        if lease is None or note is None:
+            headers = outgoing(context)
+        elif note.is_theirs or note.extra is not None:
+            return {}
+        elif note.parent is None:
+            story = note.story
+            if story.sent is None or story.sent[0] is not context:
+                story.sent = (context, outgoing(context))
+            headers = story.sent[1]
+        elif note.story.outlet.is_ours:
+            trace_id, _, _, flags, state, *_ = note.parent
+            span = SpanContext(trace_id, note.identify(), False, flags, state)
+            headers = outgoing(context_under(span, context))
+        else:
+            shape = describe(lease)
+            shape.began = shape.began or monotonic()
+            note.span = note.story.outlet.start(shape, context)
+            headers = outgoing(set_span_in_context(note.span, context))
+        taken = {name.lower() for name in present} if headers else ()
+        return {} if any(name.lower() in taken for name in headers) else headers
+
+
+def _lease() -> Lease | None:
+    lease = last_lease.get()
+    is_open = lease is not None and lease.state != DONE and lease.account.kind == "http"
+    return lease if is_open else None
+
+
+def _answered(lease: Lease | None, status: int | None) -> None:
+    if lease is not None and lease.trace is not None and status:
+        lease.trace.status, lease.trace.answered = status, monotonic()

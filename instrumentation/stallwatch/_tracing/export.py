@@ -1,0 +1,115 @@
+"""Sends spans in batches from a thread of its own.
+
+The SDK's batch processor takes a lock when a span ends, which a finalizer must not do, and can
+hold up exit for 30 seconds. It also needs its exporter, a large import, at start-up.
+"""
+
+import contextvars
+import importlib
+import threading
+from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+from opentelemetry import context
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from stallwatch._guard import Part, log
+from stallwatch._tracing import setting
+from stallwatch._tracing.scrub import scrubbed
+
+MAX_QUEUED = 4096
+BATCH = 512
+INTERVAL = 1.0
+EXIT_PATIENCE = 1.5
+_EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}
+
+
+class ExportQueue(SpanProcessor):
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._is_closed = self._has_warned = False
+        self.reset()
+
+    def reset(self) -> None:
+        """A forked child has neither its parent's thread nor its spans."""
+        self._spans: deque[ReadableSpan] = deque(maxlen=MAX_QUEUED)
+        self._wake: SimpleQueue[threading.Event | None] = SimpleQueue()
+        self._unstarted = [True]
+        self._patience = EXIT_PATIENCE
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._spans.append(span)
+        if self._unstarted:
+            self._start()
+        elif len(self._spans) == BATCH:
+            self._wake.put(None)
+
+    def flush(self) -> None:
+        """For exit. However often it is called, it waits `EXIT_PATIENCE` in all for a collector."""
+        if not self._unstarted and self._patience > 0:
+            done, began = threading.Event(), monotonic()
+            self._wake.put(done)
+            done.wait(self._patience)
+            self._patience -= monotonic() - began
+
+    def close(self) -> None:
+        self.flush()
+        self._is_closed = True
+        self._wake.put(None)
+
+    def _start(self) -> None:
+        # The pop lets one thread through. A new thread is refused while the interpreter exits.
+        with suppress(IndexError, RuntimeError):
+            self._unstarted.pop()
+            thread = threading.Thread(
+                target=contextvars.Context().run,
+                args=(self._part.guard(self._run),),
+                name="stallwatch-export",
+                daemon=True,
+            )
+            # From an empty context, so that the thread is not taken for part of this request.
+            contextvars.Context().run(thread.start)
+
+    def _run(self) -> None:
+        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        exporter = self._load_exporter()
+        while not self._is_closed:
+            try:
+                done = self._wake.get(timeout=INTERVAL)
+            except Empty:
+                done = None
+            if exporter is not None:
+                self._send(exporter)
+            if done is not None:
+                done.set()
+        if exporter is not None:
+            exporter.shutdown()
+
+    def _send(self, exporter: Any) -> None:
+        spans = self._spans
+        for _ in range(0, len(spans), BATCH):
+            if len(spans) == MAX_QUEUED and not self._has_warned:
+                self._has_warned = True
+                log.warning("stallwatch: the trace collector is behind, so old spans are dropped.")
+            batch = [scrubbed(spans.popleft()) for _ in range(min(BATCH, len(spans)))]
+            # The exporter logs a failure, but older ones let a refused connection through.
+            with suppress(OSError):
+                exporter.export(batch)
+        if len(spans) >= BATCH:
+            self._wake.put(None)
+
+    def _load_exporter(self) -> Any:
+        protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL").lower()
+        transport = _EXPORTERS.get(protocol or "http/protobuf")
+        if transport is None:
+            self._part.give_up(f"the OTLP protocol must be http/protobuf or grpc, not {protocol!r}")
+            return None
+        try:
+            name = f"opentelemetry.exporter.otlp.proto.{transport}.trace_exporter"
+            return importlib.import_module(name).OTLPSpanExporter()
+        except ModuleNotFoundError:
+            self._part.give_up(f"run: pip install opentelemetry-exporter-otlp-proto-{transport}")
+            return None
