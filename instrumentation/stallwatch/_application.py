@@ -6,15 +6,23 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote
 
-# Set by the first process of a service, since its workers have command lines of their own.
-MODULE_VARIABLE = "STALLWATCH_APP_MODULE"
+from stallwatch._sites import add_app_packages
 
-_IMPORT_STRING = re.compile(r"(?:--app=)?([A-Za-z_][\w.]*):[A-Za-z_][\w.]*(?:\(.*\))?")
-_VALUE_IS_NOT_THE_APP = {"-b", "--bind", "-c", "--config", "--loop", "--http", "--ws", "-k", "-u"}
+# Set by the first process of a service, since its workers have command lines of their own.
+_MODULE_VARIABLE = "STALLWATCH_APP_MODULE"
+
+_IMPORT_STRING = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w.]*(?:\(.*\))?")
+_VALUE_IS_NOT_THE_APP = {
+    *("-b", "--bind", "-c", "--config", "-e", "--env", "--header", "--http", "--loop", "--uds"),
+    *("-k", "--worker-class", "--statsd-host", "--ws", "--log-syslog-to", "--reload-include"),
+    *("--reload-exclude", "--reload-extra-file"),
+}
 _LAUNCHERS = {
     *("celery", "daphne", "django", "django-admin", "fastapi", "flask", "granian", "gunicorn"),
     *("hypercorn", "pytest", "uvicorn", "waitress", "waitress-serve"),
 }
+# One or more of the interpreter's flags, then the option that ends them, as in `-um shop`.
+_RUNS_CODE = re.compile(r"-[bBdEiIOPqRsSuvx]*([cm])(.*)", re.DOTALL)
 
 
 def is_spawned_worker() -> bool:
@@ -23,10 +31,19 @@ def is_spawned_worker() -> bool:
     return any(started in argument for argument in sys.orig_argv for started in started_by)
 
 
+def program() -> str:
+    """The script or module that this process runs, such as `gunicorn`."""
+    return _program_name(_command()[0])
+
+
 def main_module() -> str:
-    """The module or script that the command runs, such as `shop.main`."""
-    inherited = os.environ.get(MODULE_VARIABLE) if is_spawned_worker() else None
+    """The module or script that holds the application, such as `shop.main`."""
+    inherited = os.environ.get(_MODULE_VARIABLE) if is_spawned_worker() else None
     return inherited or module_in(_command())
+
+
+def name_spawned_workers() -> None:
+    os.environ[_MODULE_VARIABLE] = main_module()
 
 
 def service_name() -> str:
@@ -39,36 +56,52 @@ def service_name() -> str:
     )
 
 
-def main_packages() -> set[str]:
-    """Packages that are the application even if they are installed beside its libraries."""
-    packages = {main_module().partition(".")[0]}
-    script = Path(_command()[0])
-    if script.parent == Path(sys.executable).parent and script.is_file():
+def add_app(name: object) -> None:
+    """The package of this module is the application, even if it is installed like a library."""
+    if isinstance(name, str):
+        package = re.split(r"[.:]", name)[0]
+        add_app_packages(
+            {package} - _LAUNCHERS - sys.stdlib_module_names - {"", "__main__", "__mp_main__"}
+        )
+
+
+def add_apps_of_command() -> None:
+    command = _command()
+    script = Path(command[0])
+    if _program_name(command[0]) in _LAUNCHERS:
+        add_app(_launched_by(command))
+    elif script.parent == Path(sys.executable).parent and script.is_file():
         # A console script does nothing but import its package's entry point.
-        found = re.findall(rb"^from (\w+)", script.read_bytes()[:2000], re.MULTILINE)
-        packages.update(name.decode() for name in found)
-    return packages - _LAUNCHERS
+        for name in re.findall(rb"^from (\w+)", script.read_bytes()[:2000], re.MULTILINE):
+            add_app(name.decode())
+    elif os.sep not in command[0] and script.suffix != ".py":
+        add_app(command[0])
 
 
 def module_in(command: list[str]) -> str:
     """`command` is a script or module, followed by its arguments."""
-    program, *arguments = command
-    name = _script_name(program) if program.endswith(".py") else Path(program).name
-    if name not in _LAUNCHERS:
-        return name
-    for option, argument in zip(command, arguments, strict=False):
-        if option in _VALUE_IS_NOT_THE_APP:
+    name = _program_name(command[0])
+    return (_launched_by(command) or Path.cwd().name or name) if name in _LAUNCHERS else name
+
+
+def _launched_by(command: list[str]) -> str | None:
+    for option, argument in zip(command, command[1:], strict=False):
+        if argument.startswith("--app="):
+            option, _, argument = argument.partition("=")
+        if option in _VALUE_IS_NOT_THE_APP or argument.startswith("-"):
             continue
         if match := _IMPORT_STRING.fullmatch(argument):
             return match[1]
         if option in ("-A", "--app") or argument.endswith((".py", ".wsgi", ".asgi")):
-            return Path(argument).name.removesuffix(".py")
-    return Path.cwd().name or name
+            return Path(argument.partition(":")[0]).name.removesuffix(".py")
+    return None
 
 
-def _script_name(path: str) -> str:
+def _program_name(path: str) -> str:
     script = Path(path).absolute()
-    return script.parent.name if script.stem in ("__main__", "manage") else script.stem
+    if script.suffix != ".py":
+        return script.name
+    return (script.stem in ("__main__", "manage") and script.parent.name) or script.stem
 
 
 def _command() -> list[str]:
@@ -77,12 +110,13 @@ def _command() -> list[str]:
         return sys.argv
     arguments = iter(sys.orig_argv[1:])
     for argument in arguments:
+        runs_code = _RUNS_CODE.fullmatch(argument)
+        if argument == "-" or (runs_code and runs_code[1] == "c"):
+            break
+        if runs_code and runs_code[2]:
+            return [runs_code[2], *arguments]
         if argument in ("-W", "-X"):
             next(arguments, None)
-        elif argument in ("-c", "-"):
-            break
-        elif argument.startswith("-m") and argument != "-m":
-            return [argument[2:], *arguments]
         elif not argument.startswith("-"):
             return [argument, *arguments]
     return ["python"]

@@ -67,7 +67,14 @@ def read_settings(**keywords: object) -> tuple[Settings, list[str]]:
         if value is None:
             source = f"STALLWATCH_{name.upper()}"
             value = os.environ.get(source, "")
-        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
+        text = (
+            ",".join(map(str, value))
+            if isinstance(value, list | tuple | set)
+            else str(value).strip()
+        )
+        # `docker run --env-file` keeps the quotes that a shell would remove.
+        if name != "token" and (quoted := re.fullmatch(r"""(["'])(.*)\1""", text)):
+            text = quoted[2].strip()
         # Kubernetes sets STALLWATCH_PORT=tcp://... in every pod if a Service is named stallwatch.
         if not text or (name == "port" and text.startswith("tcp://")):
             continue

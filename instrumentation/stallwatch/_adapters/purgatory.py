@@ -1,4 +1,4 @@
-"""purgatory. With Redis it loads a new object for every call, so a breaker is a store and a name."""
+"""purgatory. With Redis, each call loads a new object, so a breaker is a store and a name."""
 
 import weakref
 from functools import partial

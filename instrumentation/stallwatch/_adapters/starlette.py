@@ -93,3 +93,10 @@ def _note(request: Request, message: Any) -> None:
         request.status = int(message["status"])
     elif request.status and not message.get("more_body"):
         request.answer()
+
+
+def note_template(template: str) -> None:
+    """The route of another framework, whose application may be mounted in a Starlette one."""
+    request = current_request()
+    if request is not None and (request.route or _MOUNTED).endswith(_MOUNTED):
+        request.routed((request.route or "").removesuffix(_MOUNTED) + template)

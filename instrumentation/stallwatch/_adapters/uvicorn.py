@@ -1,12 +1,22 @@
 """uvicorn: with `--workers` or `--reload`, the first process only supervises."""
 
 from types import ModuleType
+from typing import Any
 
+from stallwatch._application import add_app
 from stallwatch._hooks import Hooks
-from stallwatch._runtime import become_supervisor
+from stallwatch._runtime import become_supervisor, become_worker
 
 
 def install(hooks: Hooks, uvicorn: ModuleType) -> None:
     supervisors = uvicorn.supervisors
     for supervisor in (supervisors.Multiprocess, supervisors.basereload.BaseReload):
-        hooks.before(supervisor, "run", lambda *_args, **_kwargs: become_supervisor())
+        hooks.before(supervisor, "run", become_supervisor)
+    hooks.after(uvicorn.Config, "__init__", _configured)
+    # A worker gets its configuration ready-made, from the supervisor.
+    hooks.before(uvicorn.Config, "load", _configured)
+    hooks.before(uvicorn.Server, "startup", become_worker)
+
+
+def _configured(config: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    add_app(config.app)

@@ -4,12 +4,16 @@ from pathlib import Path
 
 import click
 
-from stallwatch import _launch
+from stallwatch._launch.bootstrap import _stallwatch_role
 from stallwatch._settings import read_settings
 
 
 class _CannotRun(click.ClickException):
-    exit_code = 127
+    def __init__(self, program: str, error: Exception) -> None:
+        hint = " Put `python` before a script." if program.endswith(".py") else ""
+        super().__init__(f"cannot run {program!r}: {getattr(error, 'strerror', error)}.{hint}")
+        # As a shell does.
+        self.exit_code = 127 if isinstance(error, FileNotFoundError | ValueError) else 126  # type: ignore[misc]
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -26,10 +30,10 @@ def run(command: tuple[str, ...]) -> None:
         raise click.UsageError(f"{'; '.join(problems)}.")
     environment = dict(os.environ)
     if not settings.disabled:
-        bootstrap = str(Path(_launch.__file__).with_name("bootstrap"))
+        bootstrap = str(Path(_stallwatch_role.__file__).parent)
         paths = (bootstrap, environment.get("PYTHONPATH"))
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        environment.pop("STALLWATCH_OWNER_PID", None)
+        environment.pop(_stallwatch_role.OWNER, None)
     # Python ignores these at start-up, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -37,5 +41,4 @@ def run(command: tuple[str, ...]) -> None:
         # The command takes over this process, so its signals and exit code are its own.
         os.execvpe(command[0], command, environment)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise _CannotRun(f"cannot run {command[0]!r}: {reason}.") from None
+        raise _CannotRun(command[0], error) from None

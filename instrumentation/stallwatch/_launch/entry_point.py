@@ -1,11 +1,13 @@
 """What `opentelemetry-instrument` loads."""
 
-from stallwatch import _application, _launch, uninstrument
+from stallwatch import _launch, uninstrument
+from stallwatch._launch.bootstrap._stallwatch_role import is_service
 
 
 class Instrumentor:
     def instrument(self, **_options: object) -> None:
-        _launch.start(is_first_process=not _application.is_spawned_worker())
+        if is_service():
+            _launch.start()
 
     def uninstrument(self, **_options: object) -> None:
         uninstrument()

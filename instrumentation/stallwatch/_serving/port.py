@@ -6,24 +6,24 @@ the TCP port asks the others for their part of each answer, and they stand by to
 
 import asyncio
 import contextlib
-import contextvars
 import functools
 import ipaddress
 import os
 import selectors
 import socket
-import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from stallwatch._guard import Part, log
-from stallwatch._serving import THREAD_NAME, http, routes, workers
-from stallwatch._serving.workers import Answer, Slot
+from stallwatch._serving import http, routes, workers
+from stallwatch._serving.thread import start_thread
+from stallwatch._serving.workers import Answer, FileLock, Slot
 from stallwatch._settings import Settings
 
 _RETRY_PORT_EVERY = 0.5
-_CHECK_SLOT_EVERY = 10.0
+_CHECK_SLOT_EVERY = 2.0
+_PATIENCE = 6
 
 # A forked child must not collect its parent's loop, whose tasks would each log a complaint.
 _inherited: list["SidePort"] = []
@@ -39,7 +39,8 @@ class SidePort:
         self._part.register()
         self._slot: Slot | None = None
         self._listener: socket.socket | None = None
-        self._port_lock: int | None = None
+        self._port_lock: FileLock | None = None
+        self._refusals = 0
         self._has_complained = False
         self._servers: dict[socket.socket, asyncio.Server] = {}
         self._gathering: dict[str, asyncio.Task[list[Answer]]] = {}
@@ -49,13 +50,10 @@ class SidePort:
         self._loop.set_debug(False)
         self._loop.set_exception_handler(self._loop_fault)
         self._stopping = asyncio.Event()
-        self._thread = threading.Thread(
-            target=contextvars.Context().run, args=(self._run,), name=THREAD_NAME, daemon=True
-        )
         # On the caller's thread, so that the port is open when `instrument` returns.
         self._join()
-        self._try_port()
-        self._thread.start()
+        self._try_port(is_first_try=True)
+        self._wait_for_thread = start_thread(self._run)
 
     def gather_now(self, view: str) -> list[Answer]:
         """Ask every worker, from any other thread."""
@@ -65,20 +63,24 @@ class SidePort:
     def stop(self) -> None:
         with contextlib.suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join(timeout=2)
+        self._wait_for_thread()
 
     def abandon(self) -> None:
         """In a forked child: let go of the parent's sockets and locks, or they would outlive it."""
         _inherited.append(self)
-        held = [*(self._selector.get_map() or ()), self._port_lock, self._listener]
-        if self._slot:
-            held += [self._slot.lock, self._slot.listener]
+        locks = (self._port_lock, self._slot and self._slot.lock)
+        listeners = (self._listener, self._slot and self._slot.listener)
+        held = [
+            *(self._selector.get_map() or ()),
+            *(lock.descriptor for lock in locks if lock),
+            *(listener.fileno() for listener in listeners if listener),
+        ]
         # Replaced and not closed, so that the objects which own these numbers stay harmless.
         with open(os.devnull, "rb") as nothing:
-            for each in filter(None, held):
-                descriptor = each if isinstance(each, int) else each.fileno()
-                if descriptor > 2 and descriptor != nothing.fileno():
-                    os.dup2(nothing.fileno(), descriptor, inheritable=False)
+            for descriptor in held:
+                number = descriptor if isinstance(descriptor, int) else descriptor.fileno()
+                if number > 2 and number != nothing.fileno():
+                    os.dup2(nothing.fileno(), number, inheritable=False)
 
     def _run(self) -> None:
         try:
@@ -91,7 +93,7 @@ class SidePort:
         respond = functools.partial(routes.respond, self._settings, self._gather)
         connections = http.Connections(respond)
         while not self._stopping.is_set():
-            if self._slot and not self._slot.path.exists():
+            if self._slot and not self._slot.is_intact():
                 self._leave()  # A cleaner of temporary files has been here.
                 self._join()
             self._try_port()
@@ -113,14 +115,12 @@ class SidePort:
             )
 
     def _join(self) -> None:
-        self._place = workers.meeting_place(self._settings.host, self._settings.port)
-        if self._place is None:
+        self._slot = workers.join(self._settings.host, self._settings.port, self._service_name)
+        if self._slot is None:
             log.warning(
-                "stallwatch: /dev/shm and /tmp are not writable, so the side port will show "
-                "only one worker."
+                "stallwatch: none of /dev/shm, /tmp and $TMPDIR is writable, so the side port "
+                "will show only one worker."
             )
-        else:
-            self._slot = Slot(self._place, self._service_name)
 
     def _leave(self) -> None:
         while self._servers:
@@ -131,15 +131,16 @@ class SidePort:
             slot.close()
         if listener:
             listener.close()
-        if lock is not None:
-            os.close(lock)
+        if lock:
+            lock.close()
 
-    def _try_port(self) -> None:
+    def _try_port(self, is_first_try: bool = False) -> None:
         if self._listener is not None:
             return
-        if self._place is not None and self._port_lock is None:
-            self._port_lock = workers.try_lock(self._place / "port.lock")
-            if self._port_lock is None:
+        if self._slot is not None and self._port_lock is None:
+            try:
+                self._port_lock = FileLock(self._slot.path.with_name("port.lock"))
+            except OSError:
                 return  # Another worker serves the port, and will ask us.
         host, port = self._settings.host, self._settings.port
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -148,7 +149,9 @@ class SidePort:
                 (host, port), family=family, dualstack_ipv6=host == "::"
             )
         except (OSError, ValueError) as error:
-            if not self._has_complained:
+            self._refusals += 1
+            # A worker that has just died may let go of the lock a moment before the port.
+            if not self._has_complained and (is_first_try or self._refusals > _PATIENCE):
                 self._has_complained = True
                 reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
                 log.warning(
@@ -157,7 +160,9 @@ class SidePort:
                     *(host, port, reason),
                 )
             return
-        if ipaddress.ip_address(self._listener.getsockname()[0]).is_loopback and _in_container():
+        self._refusals = 0
+        address = ipaddress.ip_address(self._listener.getsockname()[0])
+        if is_first_try and address.is_loopback and _in_container():
             log.warning(
                 "stallwatch: the side port is on loopback inside a container. For Prometheus to "
                 "reach it, set STALLWATCH_HOST=0.0.0.0."

@@ -5,6 +5,7 @@ the user. The kernel drops the lock when a worker dies, so its successor reuses 
 """
 
 import asyncio
+import contextlib
 import fcntl
 import hashlib
 import itertools
@@ -12,11 +13,12 @@ import json
 import os
 import socket
 import stat
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 ANSWER_WITHIN = 1.0
+# /dev/shm comes first, since a container with a read-only file system has it.
+PARENTS = ("/dev/shm", "/tmp")
 
 
 class Answer(NamedTuple):
@@ -26,57 +28,89 @@ class Answer(NamedTuple):
     """None if the worker did not answer in time."""
 
 
-def meeting_place(host: str, port: int) -> Path | None:
-    """None if nowhere is writable. /dev/shm comes first, since a read-only container has it."""
-    network = Path("/proc/self/ns/net")
-    key = _digest(f"{host} {port} {network.stat().st_ino if network.exists() else 0}")
-    for parent in ("/dev/shm", "/tmp", None):
+class FileLock:
+    """Held until it is closed, or until its process dies."""
+
+    def __init__(self, path: Path) -> None:
+        """Raises `BlockingIOError` if another process has it."""
+        self.path = path
+        while True:
+            path.parent.mkdir(exist_ok=True)
+            # Whoever leaves last removes the folder, and each holder its file.
+            with contextlib.suppress(FileNotFoundError):
+                self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+                try:
+                    fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except OSError:
+                    os.close(self.descriptor)
+                    raise
+                if self.is_intact():
+                    return
+                os.close(self.descriptor)
+
+    def is_intact(self) -> bool:
+        """False once a cleaner of temporary files has removed it."""
         try:
-            private = Path(parent or tempfile.gettempdir(), f"stallwatch-{os.geteuid()}")
-            private.mkdir(mode=0o700, exist_ok=True)
-            found = private.lstat()
-            is_ours = stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
-            if is_ours and not found.st_mode & 0o077:
-                (private / key).mkdir(exist_ok=True)
-                return private / key
+            return os.path.samestat(os.fstat(self.descriptor), self.path.stat())
         except OSError:
-            continue
-    return None
+            return False
 
-
-def try_lock(path: Path) -> int | None:
-    """A descriptor that holds the lock, or None if another process has it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.is_intact():
+                self.path.unlink()
+                self.path.parent.rmdir()
+        os.close(self.descriptor)
 
 
 class Slot:
     def __init__(self, place: Path, service_name: str) -> None:
         for number in itertools.count():
-            self.path = place / f"{_digest(service_name)}-{number}.sock"
-            if (lock := try_lock(self.path.with_suffix(".lock"))) is not None:
-                self.number, self.lock = number, lock
+            self.number, self.path = number, place / f"{_digest(service_name)}-{number}.sock"
+            with contextlib.suppress(BlockingIOError):
+                self.lock = FileLock(self.path.with_suffix(".lock"))
                 break
-        # So that a worker which cannot answer can still be named.
-        os.pwrite(self.lock, service_name.encode(), 0)
-        self.path.unlink(missing_ok=True)
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(str(self.path))
-        self.listener.listen(128)
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(self.lock.close)
+            # So that a worker which cannot answer can still be named.
+            os.pwrite(self.lock.descriptor, service_name.encode(), 0)
+            self.path.unlink(missing_ok=True)
+            self.listener = on_error.enter_context(socket.socket(socket.AF_UNIX))
+            self.listener.bind(str(self.path))
+            self.listener.listen(128)
+            on_error.pop_all()
+
+    def is_intact(self) -> bool:
+        return self.lock.is_intact() and self.path.exists()
 
     def close(self) -> None:
-        self.path.unlink(missing_ok=True)
+        if self.lock.is_intact():
+            self.path.unlink(missing_ok=True)
         self.listener.close()
-        os.close(self.lock)
+        self.lock.close()
+
+
+def join(host: str, port: int, service_name: str) -> Slot | None:
+    """Take a slot behind this port. None if nowhere is writable."""
+    network = Path("/proc/self/ns/net")
+    key = _digest(f"{host} {port} {network.stat().st_ino if network.exists() else 0}")
+    for parent in filter(None, (*PARENTS, os.environ.get("TMPDIR"))):
+        with contextlib.suppress(OSError):
+            private = Path(parent, f"stallwatch-{os.geteuid()}")
+            private.mkdir(mode=0o700, exist_ok=True)
+            found = private.lstat()
+            is_ours = stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
+            if is_ours and not found.st_mode & 0o077:
+                return Slot(private / key, service_name)
+    return None
 
 
 async def ask(path: Path, view: str) -> Answer | None:
     """Ask the worker in one slot for a view. None if the slot is empty."""
+    try:
+        service_name = path.with_suffix(".lock").read_text(encoding="utf-8")
+    except OSError:
+        return None
     try:
         async with asyncio.timeout(ANSWER_WITHIN):
             reader, writer = await asyncio.open_unix_connection(path)
@@ -85,12 +119,12 @@ async def ask(path: Path, view: str) -> Answer | None:
                 data = json.loads(await reader.readexactly(int(await reader.readline())))
             finally:
                 writer.transport.abort()
-    except (ConnectionRefusedError, FileNotFoundError):
-        return None
-    except (OSError, ValueError, EOFError):
+    except (ConnectionError, FileNotFoundError, EOFError, ValueError):
+        return None  # It has died, perhaps while we were asking.
+    except OSError:
         data = None
-    service_name = path.with_suffix(".lock").read_text(encoding="utf-8")
-    return Answer(service_name, int(path.stem.rpartition("-")[2]), data)
+    number = int(path.stem.rpartition("-")[2])
+    return Answer(service_name, number, data) if service_name else None
 
 
 def reply(data: Any) -> bytes:

@@ -8,9 +8,6 @@ import importlib
 import os
 import sys
 
-_OWNER = "STALLWATCH_OWNER_PID"
-_RESTART_MARKERS = ("RUN_MAIN", "WERKZEUG_RUN_MAIN", "GUNICORN_PID")
-
 
 def _run_the_hidden_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
@@ -25,31 +22,22 @@ def _run_the_hidden_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
-def _is_worker_of(owner: str) -> bool:
-    """Whether the service started this process to serve for it, or to replace it on a reload."""
-    command = " ".join(getattr(sys, "orig_argv", ()))
-    is_spawned = "multiprocessing.spawn" in command or "multiprocessing.forkserver" in command
-    is_restart = any(marker in os.environ for marker in _RESTART_MARKERS)
-    return owner == str(os.getppid()) and (is_spawned or is_restart)
-
-
 def _start() -> None:
-    owner = os.environ.get(_OWNER)
-    # The same pid means that a launcher, such as `poetry run`, has replaced itself with us.
-    is_first_process = owner in (None, str(os.getpid()))
-    if not is_first_process and not _is_worker_of(owner or ""):
-        return
     try:
         from stallwatch import _launch
     except Exception as error:
-        sys.stderr.write(f"stallwatch: cannot start in {sys.executable} ({error}).\n")
-        return
-    if is_first_process or "GUNICORN_PID" in os.environ:
-        os.environ[_OWNER] = str(os.getpid())
-    _launch.start(is_first_process or "multiprocessing" not in " ".join(sys.orig_argv))
+        sys.stderr.write(
+            f"stallwatch: cannot start in {sys.executable} ({error}). Install it in that "
+            "environment. The service runs on.\n"
+        )
+    else:
+        _launch.start()
 
 
+_is_service = importlib.import_module("_stallwatch_role").is_service()
+del sys.modules["_stallwatch_role"]
 try:
     _run_the_hidden_sitecustomize()
 finally:
-    _start()
+    if _is_service:
+        _start()

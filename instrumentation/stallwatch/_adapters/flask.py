@@ -1,0 +1,17 @@
+"""Flask: inbound requests and their rules."""
+
+from types import ModuleType
+from typing import Any
+
+from stallwatch._adapters._wsgi import watch_requests
+from stallwatch._adapters.starlette import note_template
+from stallwatch._hooks import Hooks
+
+
+def install(hooks: Hooks, flask: ModuleType) -> None:
+    def dispatching(*_args: Any, **_kwargs: Any) -> None:
+        if flask.has_request_context() and (rule := flask.request.url_rule):
+            note_template(rule.rule)
+
+    watch_requests(hooks, flask.Flask)
+    hooks.before(flask.Flask, "full_dispatch_request", dispatching)
