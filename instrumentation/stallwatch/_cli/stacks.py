@@ -27,7 +27,8 @@ def stacks(url: str | None, as_json: bool, incident: bool, short: bool) -> None:
         say(f"{service['name']}: {_heading(service, report['time'])}", bold=True)
         say_who_is_silent(service)
         groups = [(kind, group) for kind in ("thread", "task") for group in service[f"{kind}s"]]
-        for kind, group in sorted(groups, key=lambda pair: _own_frame(pair[1]) is None):
+        groups.sort(key=lambda pair: (_own_frame(pair[1]) is None, -pair[1]["count"]))
+        for kind, group in groups:
             click.echo("\n".join(["", *_lines(kind, group, service, short)]))
         if service["omitted"]:
             say()

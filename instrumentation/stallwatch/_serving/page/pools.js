@@ -69,7 +69,7 @@ function card(pool, service, axis) {
         pool.leaked > 0 && h("span.bad", h("b", number(pool.leaked)), " leaked"),
         pool.turned_away > 0 && h("span", h("b", number(pool.turned_away)), " refused so far"),
       ),
-      bar(pool),
+      limit !== null && bar(pool),
       holders(pool),
       pool.waiters.length > 0 && waiters(pool),
       service.workers.length > 1 && workers(pool, service),
@@ -80,7 +80,7 @@ function card(pool, service, axis) {
 }
 
 function bar(pool) {
-  const slots = Math.max(1, pool.limit ?? 0, pool.leased);
+  const slots = Math.max(1, pool.limit, pool.leased);
   const shares = pool.holders.slice(0, NAMED_HOLDERS).map((holder) => holder.leases);
   const share = (part) => `${(100 * part) / slots}%`;
   const piece = (name, from, width) =>

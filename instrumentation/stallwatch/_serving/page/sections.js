@@ -167,7 +167,7 @@ function groups(service, time) {
   const own = (group) => group.frames.find((frame) => frame.app);
   const all = ["thread", "task"]
     .flatMap((kind) => service[`${kind}s`].map((group) => ({ kind, ...group })))
-    .sort((one, other) => Boolean(own(other)) - Boolean(own(one)));
+    .sort((one, other) => Boolean(own(other)) - Boolean(own(one)) || other.count - one.count);
   const left = all.slice(MOST_STACKS).reduce((sum, group) => sum + group.count, service.omitted);
   const place = (frame) => `${frame.path}:${frame.line} in ${frame.function}`;
   return [
