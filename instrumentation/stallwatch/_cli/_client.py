@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -119,14 +120,22 @@ class Client:
         """The service's own user needs no token: the workers' private sockets are open to it."""
         report = REPORTS[name]
         hosts = dict.fromkeys((self._settings.host, *_EVERY_ADDRESS))
-        places = filter(None, (workers.meeting_place(host, self._settings.port) for host in hosts))
-        paths = [path for place in places for path in place.glob("*.sock")]
+        paths = [path for host in hosts for path in _sockets(host, self._settings.port)]
 
         async def ask() -> list[workers.Answer | None]:
             return await asyncio.gather(*(workers.ask(path, report.view) for path in paths))
 
         answers = sorted(filter(None, asyncio.run(ask())), key=lambda answer: answer[:2])
         return report.build(answers) if answers else None
+
+
+def _sockets(host: str, port: int) -> list[Path]:
+    # Joining finds the workers' folder. They take a slot with no name for an empty one.
+    slot = workers.join(host, port, service_name="")
+    if slot is None:
+        return []
+    slot.close()
+    return list(slot.path.parent.glob("*.sock"))
 
 
 def _local_address(settings: Settings) -> str:
