@@ -9,7 +9,7 @@ running until the session ends, so queries must name a time:
 
     fleet.prometheus_url
     fleet.start, fleet.end              Unix times that enclose every replay
-    fleet.healthy_at                    everything has been scraped, and no fault has begun
+    fleet.healthy_at                    everything has been scraped twice, and no fault has begun
     fleet.stalled_at                    the last moment at which all eight faults were on
     fleet.reports["slow-tool"]          a stallwatch_demo.replay.report.Report
     fleet.query("up", at=fleet.stalled_at)

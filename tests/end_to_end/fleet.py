@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from urllib.parse import urlencode
@@ -22,6 +23,15 @@ def query(prometheus_url, expression, at):
     parameters = urlencode({"query": expression, "time": at})
     answer = json.loads(get(f"{prometheus_url}/api/v1/query?{parameters}", timeout=60))
     return [(series["metric"], float(series["value"][1])) for series in answer["data"]["result"]]
+
+
+async def scraped_twice(prometheus_url):
+    """Wait until every service has a healthy rate to show."""
+    services = sum(len(incident.services) for incident, _ in REPLAYS)
+    twice = "sum_over_time(up[2m]) >= 2"
+    async with asyncio.timeout(120):
+        while len(await asyncio.to_thread(query, prometheus_url, twice, time.time())) < services:
+            await asyncio.sleep(1)
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,7 @@ class Rehearsal:
             async with running(incident, fixed, directory, monitoring, lambda _: None) as observer:
                 await all_up.wait()
                 self.started.set()
+                await scraped_twice(monitoring.prometheus_url)
                 return await play(observer, Progress())
 
         async with asyncio.TaskGroup() as group:

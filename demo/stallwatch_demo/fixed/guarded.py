@@ -9,7 +9,11 @@ from interlock import CircuitBreaker, CircuitOpenError, Config
 import stallwatch
 
 BREAKER = Config(
-    window_size=20, minimum_number_of_calls=20, failure_rate_threshold=0.5, wait_duration_in_open=30
+    window_size=20,
+    minimum_number_of_calls=20,
+    failure_rate_threshold=0.5,
+    wait_duration_in_open=30,
+    permitted_calls_in_half_open=3,
 )
 BULKHEAD_WAIT = 0.5
 

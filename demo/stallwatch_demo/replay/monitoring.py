@@ -53,9 +53,9 @@ class Monitoring:
     def scraping(self, job: str, ports: Iterable[int]) -> Iterator[None]:
         targets = {"targets": [f"{LOOPBACK}:{port}" for port in ports], "labels": {"job": job}}
         # Prometheus watches the folder, and must not see half a file.
-        draft = self._directory / job
+        draft = self._directory / "targets" / f"{job}.draft"
         draft.write_text(json.dumps([targets]))
-        path = draft.rename(self._directory / "targets" / f"{job}.json")
+        path = draft.rename(draft.with_suffix(".json"))
         try:
             yield
         finally:

@@ -32,8 +32,14 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
     if not report.fixed:
         yield "From the fault", _delays(report)
     yield "Pages", _pages(report)
-    yield "stallwatch why", report.why
+    yield "stallwatch why", _keep_indents(report.why)
     yield "The worst request, from its OTLP spans", waterfall(report.trace)
+
+
+def _keep_indents(text: str) -> Group:
+    """A line that wraps goes on under its own first word."""
+    lines = ((line.lstrip(), len(line) - len(line.lstrip())) for line in text.splitlines())
+    return Group(*(Padding.indent(line, indent) for line, indent in lines))
 
 
 def _phases(report: Report) -> Table:

@@ -26,6 +26,7 @@ class Span:
     unfinished: bool = False
     """A picture of a call that was still stuck when it was sent."""
     pool: str = ""
+    """The pool that it waited for, if it is a wait."""
 
 
 Trace = list[Span]
@@ -71,7 +72,7 @@ def _read(span: trace_pb2.Span, service: str) -> Span:
         failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
         inbound=span.kind == trace_pb2.Span.SPAN_KIND_SERVER,
         unfinished="stallwatch.unfinished" in attributes,
-        pool=attributes["stallwatch.pool"].string_value if "stallwatch.pool" in attributes else "",
+        pool=attributes["stallwatch.pool"].string_value if span.name == "pool.wait" else "",
     )
 
 
@@ -83,8 +84,8 @@ def _without_repeats(trace: Trace) -> Trace:
 
 def _interest(trace: Trace) -> tuple[int, int, float]:
     """Across the most services, queued on the most pools, and then the longest."""
-    queued_on = {span.pool for span in trace if span.pool and span.end - span.start > 0.1}
     seconds = max(span.end for span in trace) - min(span.start for span in trace)
+    queued_on = {span.pool for span in trace if span.pool and span.end - span.start > seconds / 10}
     return len({span.service for span in trace}), len(queued_on), seconds
 
 
