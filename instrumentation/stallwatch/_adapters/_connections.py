@@ -19,6 +19,15 @@ LEASE = "_stallwatch_lease"
 
 # Their functions make a client for one call, so the variable that gets the result names no pool.
 _ONE_CALL_MODULES = {"requests.api", "httpx._api", "httpx2._api", "aiohttp.client"}
+_DATABASE_FAULTS = (
+    *("OperationalError", "InterfaceError", "OSError"),
+    *("OperatorInterventionError", "PostgresConnectionError"),
+)
+
+
+def is_a(obj: object, *class_names: str) -> bool:
+    """`isinstance` by name, since we import none of the libraries."""
+    return any(cls.__name__ in class_names for cls in type(obj).__mro__)
 
 
 def is_exporting() -> bool:
@@ -99,10 +108,23 @@ def call_failed(lease: Lease, error: BaseException) -> None:
 
 def query_failed(lease: Lease, error: BaseException) -> None:
     """A database that refuses a statement has answered, so that is no failure of the database."""
-    names = {cls.__name__ for cls in type(error).__mro__}
-    if names & {"OperationalError", "InterfaceError", "OSError", "OperatorInterventionError"}:
-        call_failed(lease, error)
-    elif outcome_of(error) == "error":
+    if outcome_of(error) == "error" and not is_a(error, *_DATABASE_FAULTS):
         heard(lease)
     else:
         call_failed(lease, error)
+
+
+def answered(lease: Lease, response: Any) -> None:
+    """httpcore has a response. Only closing its stream gives the slot back."""
+    lease.grant()
+    lease.kept_by(response.stream)
+    setattr(response.stream, LEASE, lease)
+    if response.status >= 500:
+        lease.outcome = "error"
+    elif response.status == 101:
+        lease.standing = True
+
+
+def stream_closed(stream: Any) -> None:
+    if lease := getattr(stream, LEASE, None):
+        lease.release()

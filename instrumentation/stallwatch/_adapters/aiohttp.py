@@ -14,7 +14,7 @@ from stallwatch._adapters._connections import (
     timeouts,
 )
 from stallwatch._hooks import Hooks, argument
-from stallwatch._ledger.leases import HELD, WAITING, Lease, last_lease
+from stallwatch._ledger.leases import HELD, WAITING, Lease
 from stallwatch._ledger.meters import outcome_of
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
@@ -22,7 +22,7 @@ from stallwatch._watch import rename
 
 _MAX_UNUSED_HOSTS = 32
 
-# A call's lease on the connector, then the one on its host if there is a limit per host.
+# A call's lease on its host, if there is a limit per host, and then the one on the connector.
 Leases = tuple[Lease, ...]
 
 
@@ -43,10 +43,11 @@ def install(hooks: Hooks, aiohttp: ModuleType) -> None:
             if is_exporting():
                 return None
             pool = hooks.pool(connector, "http", _read, origin=Origin(f"aiohttp:{target}"))
-        leases: Leases = (pool.ask(target),)
+        leases: Leases = ()
         if connector._limit_per_host:
             host = pool.children.get(key) or _track_host(hooks, pool, connector, key, target)
-            leases += (host.ask(target),)
+            leases = (host.ask(target),)
+        leases += (pool.ask(target),)
         to_get_one = timeout.connect or timeout.total or None
         read = timeout.sock_read or timeout.total or None
         for lease in leases:
@@ -96,17 +97,14 @@ def _asking(connector: Any) -> Leases:
     total = pool.asked() if pool else None
     if total is None:
         return ()
-    host = last_lease.get()
-    while host is not None and host.outer is not total:
-        host = host.outer
-    return (total, host) if host is not None and host.pool.is_cap else (total,)
+    return (total.outer, total) if connector._limit_per_host and total.outer else (total,)
 
 
 def _wait(connector: Any, key: Any, *_args: Any, **_kwargs: Any) -> None:
     """The caller queues for the limit that is in its way, and not for both."""
     if leases := _asking(connector):
         on_host = len(connector._acquired_per_host.get(key, ()))
-        leases[-1 if on_host >= connector._limit_per_host else 0].queue()
+        leases[0 if on_host >= connector._limit_per_host else -1].queue()
 
 
 def _connect(connector: Any, *_args: Any, **_kwargs: Any) -> None:
@@ -126,7 +124,7 @@ def _failed(asked: tuple[Leases, Any], error: BaseException) -> None:
     # The total timeout arrives here as a cancellation.
     if outcome_of(error) == "cancelled" and getattr(timer, "_cancelled", False):
         error = TimeoutError()
-    involved = [lease for lease in leases if lease.state in (WAITING, HELD)] or leases[:1]
+    involved = [lease for lease in leases if lease.state in (WAITING, HELD)] or leases[-1:]
     for lease in leases:
         if lease in involved:
             lease.fail(error)

@@ -9,7 +9,7 @@ from threading import current_thread, get_ident
 from types import FrameType, ModuleType
 from typing import Any
 
-from stallwatch._adapters._connections import closed, is_exporting
+from stallwatch._adapters._connections import closed, is_a, is_exporting
 from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.activity import Request
 from stallwatch._ledger.carrying import name_heir, pack, put_back, unpack
@@ -61,7 +61,7 @@ def _read(executor: Any) -> PoolState:
 
 def _has_plain_threads(executor: Any) -> bool:
     """An interpreter pool pickles its jobs, so they must stay as they are."""
-    return all(cls.__name__ != "InterpreterPoolExecutor" for cls in type(executor).__mro__)
+    return not is_a(executor, "InterpreterPoolExecutor")
 
 
 def _plan(hooks: Hooks, executor: Any, function: Function) -> "_Job | None":

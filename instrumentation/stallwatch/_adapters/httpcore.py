@@ -1,19 +1,29 @@
 """httpcore, the connection pool under httpx. httpcore2 has the same layout."""
 
 import sys
-import weakref
-from time import monotonic
 from types import ModuleType
 from typing import Any
 
-from stallwatch._hooks import Hooks
+from stallwatch._adapters import _http2
+from stallwatch._adapters._connections import (
+    LEASE,
+    answered,
+    call_failed,
+    calling,
+    client_origin,
+    closed,
+    heard,
+    is_exporting,
+    stream_closed,
+    timeouts,
+)
+from stallwatch._hooks import Hooks, argument
 from stallwatch._ledger.leases import HELD, Lease, last_lease
-from stallwatch._ledger.meters import outcome_of
 from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._origins import Origin
 
-_NO_TIMEOUTS = {"connect": None, "read": None, "pool": None}
+_NO_TIMEOUTS = timeouts(None, None, None)
 _DEFAULT_PORTS = {b"http": 80, b"https": 443, b"ws": 80, b"wss": 443}
-_LEASE = "_stallwatch_lease"
 
 
 def install(hooks: Hooks, httpcore: ModuleType) -> None:
@@ -23,13 +33,15 @@ def install(hooks: Hooks, httpcore: ModuleType) -> None:
 
 def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: str) -> None:
     def made(pool: Any, *_args: Any, **_kwargs: Any) -> None:
-        track(hooks, pool)
+        if not is_exporting():
+            track(hooks, pool, client_origin(pool, hooks.name))
 
-    def ask(pool: Any, request: Any = None, *_args: Any) -> Lease | None:
-        if request is None:
+    def ask(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
+        request, tracked = argument(args, kwargs, 0, "request"), pools.by_id.get(id(pool))
+        if request is None or (tracked is None and is_exporting()):
             return None
         target = _target(request.url)
-        tracked = pools.by_id.get(id(pool)) or track(hooks, pool, name=f"{hooks.name}:{target}")
+        tracked = tracked or track(hooks, pool, Origin(f"{hooks.name}:{target}"))
         lease = tracked.ask(target)
         lease.timeouts = request.extensions.get("timeout") or _NO_TIMEOUTS
         return lease
@@ -37,21 +49,32 @@ def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: st
     pool_class = getattr(side.connection_pool, f"{prefix}ConnectionPool")
     http11 = getattr(side.http11, f"{prefix}HTTP11Connection")
     hooks.after(pool_class, "__init__", made)
-    hooks.around(pool_class, handle, ask, _answered, _failed)
-    hooks.before(pool_class, close, _closed)
+    hooks.around(pool_class, handle, ask, answered, _failed)
+    hooks.around(pool_class, close, closed)
     hooks.before(
         getattr(side.connection_pool, f"{prefix}PoolRequest"), "wait_for_connection", _wait
     )
     hooks.before(getattr(side.connection, f"{prefix}HTTPConnection"), "_connect", _connect)
     # Being assigned a connection is no grant: httpcore 1.0 offers an idle one to every waiter.
     hooks.before(http11, "_send_request_headers", _send)
-    hooks.around(http11, "_receive_event", _reading, _heard, _read_failed)
-    hooks.before(side.connection_pool.PoolByteStream, close, _release)
+    hooks.around(http11, "_receive_event", calling, heard, call_failed)
+    hooks.before(side.connection_pool.PoolByteStream, close, stream_closed)
+    hooks.watchable(pool_class, lambda pool, name: track(hooks, pool, Origin(name)))
+
+    # These two are there only if h2 and socksio are installed.
+    def install_http2(hooks: Hooks, http2: ModuleType) -> None:
+        _http2.install(hooks, http2, prefix, handle, close, _lease_in_progress)
+
+    def install_socks(hooks: Hooks, socks: ModuleType) -> None:
+        hooks.before(getattr(socks, f"{prefix}Socks5Connection"), handle, _connect_if_new)
+
+    hooks.on_import(f"{side.__name__}.http2", install_http2)
+    hooks.on_import(f"{side.__name__}.socks_proxy", install_socks)
 
 
-def track(hooks: Hooks, pool: Any, name: str | None = None) -> Pool:
+def track(hooks: Hooks, pool: Any, origin: Origin) -> Pool:
     is_proxy = "Proxy" in type(pool).__name__
-    return hooks.pool(pool, "http", _read, name=name, detail="proxy" if is_proxy else "")
+    return hooks.pool(pool, "http", _read, origin=origin, detail="proxy" if is_proxy else "")
 
 
 def _target(url: Any) -> str:
@@ -75,7 +98,7 @@ def _read(pool: Any) -> PoolState:
 
 def _lease_in_progress() -> Lease | None:
     lease = last_lease.get()
-    return lease if lease is not None and lease.pool.read is _read else None
+    return lease if lease is not None and lease.pool.read is _read and not lease.ended else None
 
 
 def _wait(pool_request: Any, *_args: Any, **_kwargs: Any) -> None:
@@ -88,34 +111,15 @@ def _connect(*_args: Any, **_kwargs: Any) -> None:
         lease.connect()
 
 
+def _connect_if_new(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+    if connection._connection is None:
+        _connect()
+
+
 def _send(connection: Any, *_args: Any, **_kwargs: Any) -> None:
     if lease := _lease_in_progress():
         lease.grant()
-        setattr(connection, _LEASE, weakref.ref(lease))
-
-
-def _reading(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
-    reference = getattr(connection, _LEASE, None)
-    lease: Lease | None = reference and reference()
-    if lease is not None:
-        lease.calling = True
-    return lease
-
-
-def _heard(lease: Lease, _event: object) -> None:
-    lease.heard, lease.calling = monotonic(), False
-
-
-def _read_failed(lease: Lease, error: BaseException) -> None:
-    lease.outcome = outcome_of(error)
-
-
-def _answered(lease: Lease, response: Any) -> None:
-    lease.grant()
-    lease.kept_by(response.stream)
-    if response.status >= 500:
-        lease.outcome = "error"
-    setattr(response.stream, _LEASE, lease)
+        setattr(connection, LEASE, lease)
 
 
 def _failed(lease: Lease, error: BaseException) -> None:
@@ -123,13 +127,3 @@ def _failed(lease: Lease, error: BaseException) -> None:
         lease.abandon()
     else:
         lease.fail(error)
-
-
-def _release(stream: Any) -> None:
-    if lease := getattr(stream, _LEASE, None):
-        lease.release()
-
-
-def _closed(pool: Any) -> None:
-    if tracked := pools.by_id.get(id(pool)):
-        tracked.close()

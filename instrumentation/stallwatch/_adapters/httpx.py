@@ -1,24 +1,47 @@
-"""httpx: lets `watch` name a client's pools, which are httpcore's."""
+"""httpx: names a client's pools, which are httpcore's."""
 
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from stallwatch._adapters.httpcore import track
 from stallwatch._hooks import Hooks
+from stallwatch._ledger.pools import Pool, pools
 from stallwatch._watch import rename
 
 
 def install(hooks: Hooks, httpx: ModuleType) -> None:
-    def watch_transport(transport: Any, name: str) -> None:
-        track(hooks, transport._pool, name)
-        rename(transport._pool, name)
-
     for client in (httpx.Client, httpx.AsyncClient):
+        hooks.after(client, "__init__", _tell_mounts_apart)
         hooks.watchable(client, _watch_client)
     for transport in (httpx.HTTPTransport, httpx.AsyncHTTPTransport):
-        hooks.watchable(transport, watch_transport)
+        hooks.watchable(transport, lambda each, name: rename(each._pool, name))
+
+
+def _pool_of(transport: Any) -> Pool | None:
+    return pools.by_id.get(id(getattr(transport, "_pool", None)))
+
+
+def _mounts(client: Any) -> Iterator[tuple[Pool, str]]:
+    """Each mount has a pool of its own, with the full limit. What it serves tells it apart."""
+    for pattern, transport in client._mounts.items():
+        if transport is not client._transport and (pool := _pool_of(transport)):
+            host = f"{pattern.host}:{pattern.port}" if pattern.port else pattern.host
+            proxy = "proxy" if pool.detail.startswith("proxy") else ""
+            yield pool, "/".join(filter(None, (proxy, host or pattern.scheme))) or "all"
+
+
+def _tell_mounts_apart(client: Any, *_args: Any, **_kwargs: Any) -> None:
+    main = _pool_of(client._transport)
+    if main is None or not client._mounts:
+        return
+    for pool, detail in _mounts(client):
+        if pool.family == main.family and pool.detail in ("", "proxy"):
+            pool.rename(pool.family, detail)
+    # Mounts are made first, so one of them had the plain name.
+    main.rename(main.family)
 
 
 def _watch_client(client: Any, name: str) -> None:
     for transport in (client._transport, *client._mounts.values()):
         rename(transport, name)
+    _tell_mounts_apart(client)

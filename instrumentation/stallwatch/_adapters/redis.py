@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters import _connections
-from stallwatch._adapters._connections import LEASE, calling, heard, read_tokens, timeouts
+from stallwatch._adapters._connections import LEASE, calling, heard, is_a, read_tokens, timeouts
 from stallwatch._hooks import Hooks, argument
 from stallwatch._ledger.leases import HELD, Lease, last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -163,9 +163,7 @@ def _granted(lease: Lease, connection: Any) -> None:
 
 def _failed(lease: Lease, error: BaseException) -> None:
     # A full pool raises a ConnectionError, like a server that is down.
-    is_full = lease.state < HELD and any(
-        c.__name__ == "ConnectionError" for c in type(error).__mro__
-    )
+    is_full = lease.state < HELD and is_a(error, "ConnectionError")
     lease.fail(error, ("timeout" if lease.queued else "rejected") if is_full else None)
 
 
@@ -194,7 +192,7 @@ def _answered(lease: Lease, _answer: object) -> None:
 
 
 def _read_failed(lease: Lease, error: BaseException) -> None:
-    if any(cls.__name__ == "ResponseError" for cls in type(error).__mro__):
+    if is_a(error, "ResponseError"):
         _answered(lease, None)
     else:
         _connections.call_failed(lease, error)

@@ -7,6 +7,7 @@ from stallwatch._adapters._connections import (
     blocked_getters,
     connecting,
     heard,
+    is_a,
     query_failed,
     store_origin,
 )
@@ -91,7 +92,7 @@ def _is_full(pool: Any) -> bool:
 
 
 def _read(pool: Any) -> PoolState:
-    if not any(cls.__name__ == "QueuePool" for cls in type(pool).__mro__):
+    if not is_a(pool, "QueuePool"):
         return PoolState(None)
     size, idle, pending = pool._pool.maxsize, _idle(pool), blocked_getters(pool._pool)
     # A disposed pool forgets the connections that are still out.

@@ -77,7 +77,7 @@ class Lease:
         self.activity = activity = current.get()
         holder = activity.holder() if activity is not None else None
         self.holder = holder or (self.code.holder if self.code else UNKNOWN_HOLDER)
-        if observers and self.account.is_outbound:
+        if observers and self.account.is_outbound and not pool.is_cap:
             for observer in observers:
                 observer.asked(self)
 
@@ -123,6 +123,12 @@ class Lease:
     def kept_by(self, handle: object) -> None:
         """Only `handle` can give the slot back, so if it is collected first, that is a leak."""
         self.handle = weakref.ref(handle)
+
+    def has_timeouts(self, timeouts: Timeouts) -> None:
+        """For a library that reveals them only once the slot is taken."""
+        self.timeouts = timeouts
+        if self.state == HELD:
+            self.tally.timeouts = timeouts
 
     def adopt(self) -> None:
         """The calling thread now runs the job that this lease is for."""
@@ -172,7 +178,7 @@ class Lease:
             self.activity.heard = now
         if self.outer is not None:
             self._skip_ended_outers()
-        for observer in observers:
+        for observer in () if pool.is_cap else observers:
             observer.released(self, error)
 
     def fail(self, error: BaseException | None = None, reason: Failure | None = None) -> None:

@@ -1,0 +1,189 @@
+"""urllib3, also under requests: a pool for each host. Only a blocking one has a hard limit."""
+
+import socket
+import weakref
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from stallwatch._adapters import _urllib3_retries
+from stallwatch._adapters._connections import (
+    LEASE,
+    call_failed,
+    calling,
+    client_origin,
+    closed,
+    heard,
+    is_exporting,
+    read_tokens,
+    timeouts,
+)
+from stallwatch._hooks import Hooks, argument
+from stallwatch._ledger.leases import Lease
+from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._origins import Origin
+
+_NOT_TIMEOUTS = ("NewConnectionError", "NameResolutionError")
+
+# A manager makes its pools as calls arrive, long after the application made the manager.
+origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
+
+
+def install(hooks: Hooks, urllib3: ModuleType) -> None:
+    def track(pool: Any) -> Pool:
+        origin, target = origins.get(pool), f"{pool.host}:{pool.port or _default_port(pool)}"
+        detail = target if origin else ""
+        origin = origin or Origin(f"urllib3:{target}")
+        tracked = hooks.pool(pool, "http", _read, origin=origin, detail=detail)
+        tracked.target = target
+        return tracked
+
+    def ask(pool: Any, *args: Any, **kwargs: Any) -> tuple[Lease, Any] | None:
+        # Not before its first call, since an exporter's pool looks like any other until then.
+        tracked = pools.by_id.get(id(pool)) or (None if is_exporting() else track(pool))
+        queue = pool.pool
+        if tracked is None or queue is None:
+            return None
+        lease = tracked.ask(tracked.target)
+        lease.timeouts = {"pool": argument(args, kwargs, 0, "timeout") if pool.block else 0}
+        if pool.block and not queue.queue:
+            lease.queue()
+        return lease, pool.block
+
+    def granted(asked: tuple[Lease, Any], connection: Any) -> None:
+        lease, blocks = asked
+        if connection.sock is None:
+            lease.connect()
+        else:
+            lease.grant()
+        setattr(connection, LEASE, lease)
+        if blocks:
+            lease.kept_by(connection)
+        else:
+            # A dropped connection costs such a pool nothing, so that ends the lease.
+            lease.handle = weakref.ref(connection, partial(dropped, weakref.ref(lease)))
+
+    dropped = hooks.guard(_dropped)
+
+    pool_class, response = urllib3.HTTPConnectionPool, urllib3.HTTPResponse
+    hooks.after(urllib3.PoolManager, "__init__", _made)
+    hooks.after(pool_class, "__init__", _made)
+    hooks.around(urllib3.PoolManager, "_new_pool", _manager, _inherit)
+    hooks.around(pool_class, "_get_conn", ask, granted, _refused)
+    hooks.around(pool_class, "_make_request", _requesting, _answered, _request_failed)
+    hooks.before(pool_class, "_put_conn", _release)
+    hooks.before(pool_class, "close", closed)
+    for connection in (urllib3.connection.HTTPConnection, urllib3.connection.HTTPSConnection):
+        if hasattr(connection, "connect"):  # Without the ssl module, the second is a dummy.
+            hooks.after(connection, "connect", _connected)
+    for read in ("_fp_read", "_update_chunk_length", "_handle_chunk"):
+        hooks.around(response, read, _reading, heard, call_failed)
+    for cls in (urllib3.PoolManager, pool_class):
+        hooks.watchable(cls, lambda obj, name: set_origin(obj, Origin(name)))
+    _urllib3_retries.install(hooks, urllib3)
+
+
+def set_origin(obj: Any, origin: Origin) -> None:
+    """Name a pool, or a manager with all the pools that it has and will have."""
+    origins[obj] = origin
+    if tracked := pools.by_id.get(id(obj)):
+        tracked.rename(origin.name, tracked.target)
+    elif hasattr(obj, "pools"):
+        for pool in list(obj.pools._container.values()):
+            set_origin(pool, origin)
+
+
+def _default_port(pool: Any) -> int:
+    return 443 if pool.scheme == "https" else 80
+
+
+def _made(obj: Any, *_args: Any, **_kwargs: Any) -> None:
+    origins[obj] = client_origin(obj, "urllib3")
+
+
+def _manager(manager: Any, *_args: Any, **_kwargs: Any) -> Any:
+    return manager
+
+
+def _inherit(manager: Any, pool: Any) -> None:
+    if origin := origins.get(manager):
+        origins[pool] = origin
+    else:
+        origins.pop(pool, None)
+
+
+def _read(pool: Any) -> PoolState:
+    queue = pool.pool
+    if queue is None:
+        return PoolState(None)
+    state = read_tokens(queue, lambda connection: connection.sock is not None)
+    return state if pool.block else PoolState(None, idle=state.idle)
+
+
+def _dropped(reference: "weakref.ref[Lease]", _connection: object) -> None:
+    if lease := reference():
+        lease.release()
+
+
+def _refused(asked: tuple[Lease, Any], error: BaseException) -> None:
+    asked[0].fail(error, "timeout" if type(error).__name__ == "EmptyPoolError" else None)
+
+
+def _connected(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+    if lease := getattr(connection, LEASE, None):
+        lease.grant()
+
+
+def _requesting(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
+    lease = calling(argument(args, kwargs, 0, "conn"))
+    if lease is not None:
+        given = kwargs.get("timeout")
+        timeout = given if hasattr(given, "_read") else pool.timeout
+        connect, read = (
+            _seconds(each, timeout.total) for each in (timeout._connect, timeout._read)
+        )
+        lease.has_timeouts(timeouts(connect, read, (lease.timeouts or {}).get("pool")))
+    return lease
+
+
+def _seconds(timeout: object, total: float | None) -> float | None:
+    if isinstance(timeout, int | float):
+        return timeout
+    # Anything else but None stands for the default of all sockets.
+    return total or (None if timeout is None else socket.getdefaulttimeout())
+
+
+def _answered(lease: Lease, response: Any) -> None:
+    lease.grant()
+    heard(lease)
+    if response.status >= 500:
+        lease.outcome = "error"
+
+
+def _request_failed(lease: Lease, error: BaseException) -> None:
+    if lease.connecting:
+        # Its error for a refused connection inherits from the one for a timeout.
+        lease.fail(OSError() if type(error).__name__ in _NOT_TIMEOUTS else error)
+    else:
+        call_failed(lease, error)
+
+
+def _reading(response: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    return calling(response._connection)
+
+
+def _release(pool: Any, *args: Any, **kwargs: Any) -> None:
+    tracked, connection = pools.by_id.get(id(pool)), argument(args, kwargs, 0, "conn")
+    if tracked is None:
+        return
+    if connection is None:
+        # After an error the pool gets None in place of the connection, from the caller's thread.
+        if lease := tracked.asked():
+            lease.release("error" if lease.outcome == "ok" else None)
+        return
+    if lease := getattr(connection, LEASE, None):
+        setattr(connection, LEASE, None)
+        lease.release()
+    queue = pool.pool
+    if queue is not None and len(queue.queue) >= queue.maxsize:
+        tracked.account.discarded += 1
