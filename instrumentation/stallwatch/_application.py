@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -85,7 +86,7 @@ def module_in(command: list[str]) -> str:
 
 
 def _launched_by(command: list[str]) -> str | None:
-    for option, argument in zip(command, command[1:], strict=False):
+    for option, argument in pairwise(command):
         if argument.startswith("--app="):
             option, _, argument = argument.partition("=")
         if option in _VALUE_IS_NOT_THE_APP or argument.startswith("-"):

@@ -187,3 +187,4 @@ def stop() -> None:
     for hooks in _adapters.values():
         hooks.undo()
     _adapters.clear()
+    _pins.clear()

@@ -21,4 +21,4 @@ def install(hooks: Hooks, base_client: ModuleType) -> None:
 
     for client in (base_client.SyncAPIClient, base_client.AsyncAPIClient):
         hooks.around(client, "request", begin, Retried.leave, Retried.leave)
-        hooks.around(client, "_sleep_for_retry", backing_off, slept, lambda _layer, _error: None)
+        hooks.around(client, "_sleep_for_retry", backing_off, slept)

@@ -44,17 +44,13 @@ def watch_breakers(
 
     state_class = open_state_class.__mro__[1]
     hooks.after(breaker_class, "__init__", made)
-    hooks.around(breaker_class, "_create_new_state", changing, changed, _ignore)
+    hooks.around(breaker_class, "_create_new_state", changing, changed)
     hooks.before(breaker_class, "_inc_counter", lambda breaker: track(breaker).called("failed"))
     hooks.before(state_class, "_handle_success", lambda state: track(state._breaker).called("ok"))
-    hooks.around(open_state_class, "before_call", _first, _ignore, refused)
+    hooks.around(open_state_class, "before_call", _first, raised=refused)
     hooks.watchable(breaker_class, lambda breaker, _name: track(breaker))
     return track
 
 
 def _first(first: Any, /, *_args: Any, **_kwargs: Any) -> Any:
     return first
-
-
-def _ignore(*_args: object) -> None:
-    pass

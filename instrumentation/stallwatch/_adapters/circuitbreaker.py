@@ -4,16 +4,12 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from stallwatch._hooks import Hooks
+from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.breakers import Breaker, breakers
 from stallwatch.catalog import BreakerState
 
 _STATES: dict[str, BreakerState] = {"closed": "closed", "open": "open", "half_open": "half_open"}
 _Exit = tuple[Any, BaseException | None]
-
-
-class _Property(property):
-    """One that takes attributes, as every patch must."""
 
 
 def install(hooks: Hooks, circuitbreaker: ModuleType) -> None:
@@ -46,10 +42,10 @@ def install(hooks: Hooks, circuitbreaker: ModuleType) -> None:
 
     reject = hooks.guard(lambda breaker: track(breaker).called("rejected"))
 
-    def wrap_opened(original: Any) -> Any:
+    def wrap_opened(original: Function) -> Function:
         # A fallback hides the error, so a rejection is a decorator that finds the breaker open.
         def opened(breaker: Any) -> Any:
-            is_open = original.fget(breaker)
+            is_open = original(breaker)
             if is_open:
                 caller = sys._getframe(1)
                 is_library = caller.f_globals is vars(circuitbreaker)
@@ -57,14 +53,14 @@ def install(hooks: Hooks, circuitbreaker: ModuleType) -> None:
                     reject(breaker)
             return is_open
 
-        return _Property(opened)
+        return opened
 
     breaker_class = circuitbreaker.CircuitBreaker
     hooks.after(breaker_class, "__init__", made)
     hooks.before(breaker_class, "decorate", decorating)
     hooks.before(breaker_class, "__enter__", note_state)
     hooks.after(breaker_class, "reset", note_state)
-    hooks.around(breaker_class, "__exit__", exiting, exited, lambda _exit, _error: None)
+    hooks.around(breaker_class, "__exit__", exiting, exited)
     hooks.wrap(breaker_class, "opened", wrap_opened)
     hooks.watchable(breaker_class, lambda breaker, _name: track(breaker))
 

@@ -23,7 +23,7 @@ def _setting_up(*_args: Any, **_kwargs: Any) -> None:
 
 
 def _install_routes(hooks: Hooks, base: ModuleType) -> None:
-    hooks.around(base.BaseHandler, "resolve_request", _always, _resolved, lambda _state, _404: None)
+    hooks.around(base.BaseHandler, "resolve_request", _always, _resolved)
 
 
 def _install_wsgi(hooks: Hooks, wsgi: ModuleType) -> None:

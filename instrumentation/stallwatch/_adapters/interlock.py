@@ -50,7 +50,7 @@ def install(hooks: Hooks, interlock: ModuleType) -> None:
     engine = interlock._engine.Engine
     hooks.after(engine, "__init__", track)
     for admit in ("_admit", "_admit_async"):
-        hooks.around(engine, admit, track, lambda _breaker, _admission: None, refused)
+        hooks.around(engine, admit, track, raised=refused)
     hooks.before(engine, "_emit_transitions", changed)
     hooks.after(interlock._state_machine.StateMachine, "record", recorded)
     hooks.watchable(interlock.CircuitBreaker, watch)

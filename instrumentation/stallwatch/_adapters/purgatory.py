@@ -51,7 +51,7 @@ def install(hooks: Hooks, purgatory: ModuleType) -> None:
         hooks.after(handle_class, "__init__", loaded)
         hooks.watchable(handle_class, _watch)
     hooks.after(model.Context, "set_state", _changed)
-    hooks.around(model.Context, "__enter__", _breaker_of, lambda _breaker, _context: None, refused)
+    hooks.around(model.Context, "__enter__", _breaker_of, raised=refused)
     for state_class in (model.ClosedState, model.OpenedState, model.HalfOpenedState):
         hooks.before(state_class, "handle_end_request", partial(_ended, "ok"))
         hooks.before(state_class, "handle_exception", partial(_ended, "failed"))

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import ipaddress
 import os
-import selectors
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any
 
 from stallwatch._guard import Part, log
 from stallwatch._serving import http, routes, workers
-from stallwatch._serving.thread import start_thread
+from stallwatch._serving.thread import Selector, start_thread
 from stallwatch._serving.workers import Answer, FileLock, Slot
 from stallwatch._settings import Settings
 
@@ -44,8 +43,7 @@ class SidePort:
         self._has_complained = False
         self._servers: dict[socket.socket, asyncio.Server] = {}
         self._gathering: dict[str, asyncio.Task[list[Answer]]] = {}
-        # poll() keeps no state in the kernel, which a forked child could disturb.
-        self._selector = selectors.PollSelector()
+        self._selector = Selector()
         self._loop = asyncio.SelectorEventLoop(self._selector)
         self._loop.set_debug(False)
         self._loop.set_exception_handler(self._loop_fault)

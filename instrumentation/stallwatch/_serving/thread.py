@@ -1,6 +1,8 @@
 """A thread of the operating system, even where gevent has swapped threads for greenlets."""
 
 import contextvars
+import select
+import selectors
 import sys
 import threading
 from collections.abc import Callable
@@ -8,6 +10,16 @@ from collections.abc import Callable
 from stallwatch._serving import THREAD_NAME
 
 _STOP_WITHIN = 2.0
+
+
+class Selector(selectors.PollSelector):
+    """poll() keeps no state in the kernel, which a forked child could disturb."""
+
+    @staticmethod
+    def _selector_cls() -> object:
+        # gevent's own would run a second event loop under ours.
+        monkey = sys.modules.get("gevent.monkey")
+        return (monkey.get_original("select", "poll") if monkey else select.poll)()
 
 
 def start_thread(run: Callable[[], None]) -> Callable[[], object]:
