@@ -101,7 +101,8 @@ def _is_app(filename: str, module: str) -> bool:
     if package in _app_packages:
         return True
     if filename.startswith("<"):
-        return module == "__main__"
+        # `python -c`, unless that is only how multiprocessing starts a worker.
+        return module == "__main__" and "--multiprocessing-fork" not in sys.orig_argv
     if any(folder in filename for folder in _INSTALLED):
         return any(
             f"{folder}{name}{os.sep}" in filename for folder in _INSTALLED for name in _app_packages

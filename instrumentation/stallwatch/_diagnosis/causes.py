@@ -1,7 +1,7 @@
 """The rules that turn evidence into a cause. The first that fits wins."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
 from stallwatch._diagnosis.facts import Evidence, Holding, Pace, Trouble
@@ -27,7 +27,12 @@ class Verdict:
 
 def judge(evidence: Evidence) -> list[Verdict]:
     """A verdict for each pool in trouble, root causes first."""
-    troubles = {trouble.pool.name: trouble for trouble in evidence.troubles}
+    # A pool that is stuck behind one that may be about to stall waits for that to be settled.
+    troubles = {
+        trouble.pool.name: trouble
+        for trouble in evidence.troubles
+        if not _behind(trouble, evidence.filling)
+    }
     verdicts = {name: _judge(trouble, troubles, evidence) for name, trouble in troubles.items()}
     followed = [_follow_to_root(verdict, verdicts, evidence) for verdict in verdicts.values()]
     return sorted(followed, key=lambda each: (each.cause == "other_pool", -each.trouble.seconds))
@@ -58,13 +63,11 @@ def _judge(trouble: Trouble, troubles: Mapping[str, Trouble], evidence: Evidence
     if found and (is_failing or all(_is_slow(trouble, each, evidence) for each in found)):
         return _verdict(trouble, "cannot_connect", found, taken=True)
     if is_failing and pool.limit is not None and pool.leased < pool.limit:
-        holder, target = max(
-            trouble.paces, key=lambda key: trouble.paces[key].share, default=("", "")
-        )
-        return Verdict(trouble, "cannot_connect", holder, target, pool.site)
+        waiter = max(pool.waiters, key=lambda each: each.pending).waiter if pool.waiters else ""
+        return Verdict(trouble, "cannot_connect", waiter, trouble.target, pool.site)
 
     others = troubles.keys() - {pool.name}
-    if found := _half(trouble, lambda each: not others.isdisjoint({*each.queued_on, *each.using})):
+    if found := _behind(trouble, others):
         culprits = _main_holder(found)
         lines = [{**each.using, **each.queued_on} for each in culprits]
         inner = _commonest(name for each in lines for name in each if name in others)
@@ -147,6 +150,10 @@ def _half(trouble: Trouble, fits: Callable[[Holding], bool]) -> list[Holding]:
     """The holdings that fit, if they are at least half of all."""
     found = [holding for holding in trouble.holdings if fits(holding)]
     return found if len(found) * 2 >= len(trouble.holdings) else []
+
+
+def _behind(trouble: Trouble, pools: Set[str]) -> list[Holding]:
+    return _half(trouble, lambda each: not pools.isdisjoint({*each.queued_on, *each.using}))
 
 
 def _verdict(trouble: Trouble, cause: Cause, found: list[Holding], taken: bool = False) -> Verdict:

@@ -49,6 +49,7 @@ def gather(
             replace(
                 trouble,
                 holdings=holders.holdings(account),
+                target=next((pool.target for pool in list(account.members)), ""),
                 on_blocked_loop=blocked is not None and _is_held_on(account, blocked[0]),
             )
             for trouble, account in accounts

@@ -6,6 +6,7 @@ from stallwatch._diagnosis.causes import Verdict, judge, pace_of
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall
 from stallwatch._ledger.meters import label
 from stallwatch._records import Stall
+from stallwatch._words import duration
 from stallwatch.catalog import CONNECTION_KINDS, LOOP_KIND, LOOP_POOL, TOOL_KIND, Cause
 
 _ADVICE: dict[Cause, str] = {
@@ -37,14 +38,6 @@ def diagnose(evidence: Evidence) -> tuple[Stall, ...]:
         *(_pool_stall(verdict, verdicts) for verdict in verdicts),
         *(() if evidence.block else map(_call_stall, evidence.quiet_calls)),
     )
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{max(1, round(seconds * 1000))} ms"
-    if seconds < 120:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.0f} min"
 
 
 def _stall(

@@ -57,6 +57,8 @@ class Trouble:
     holdings: tuple[Holding, ...] = ()
     """All of them, or an even sample if there are very many."""
     on_blocked_loop: bool = False
+    target: str = ""
+    """The pool's host, if it has only one."""
 
 
 @dataclass(frozen=True)
@@ -91,3 +93,5 @@ class Evidence:
     troubles: tuple[Trouble, ...] = ()
     block: Block | None = None
     quiet_calls: tuple[QuietCall, ...] = ()
+    filling: frozenset[str] = frozenset()
+    """Pools that are queueing or rejecting, but not yet for long enough to be in `troubles`."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stallwatch._diagnosis.explain import duration
 from stallwatch._guard import log
 from stallwatch._records import Stall
+from stallwatch._words import duration
 
 MAX_INCIDENTS = 5
 _MAX_STALLS_PER_INCIDENT = 50

@@ -131,9 +131,10 @@ class Watchdog:
         blocked = None
         if heartbeats and self._loop.seconds >= self._stall_after * _NEARLY:
             blocked = max(heartbeats, key=lambda each: each.blocked_for(now)), self._loop.seconds
-        stalls = diagnose(
-            evidence.gather(now, self._stall_after, troubles, blocked, silences, Stacks())
-        )
+        found = evidence.gather(now, self._stall_after, troubles, blocked, silences, Stacks())
+        filling = {name for name, history in self._pools.items() if history.is_stalling(0)}
+        filling -= {trouble.pool.name for trouble in troubles}
+        stalls = diagnose(dataclasses.replace(found, filling=frozenset(filling)))
         for trouble in troubles:
             self._pools[trouble.pool.name].call_stalled()
         cost = time.thread_time() - started
