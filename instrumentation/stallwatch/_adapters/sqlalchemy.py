@@ -122,7 +122,8 @@ def _release(pool: Any, record: Any) -> None:
 
 def _executing(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
     fairy = connection._dbapi_connection
-    tracked = None if fairy is None else pools.by_id.get(id(fairy._pool))
+    # The dialect's own first queries run on a connection that belongs to no pool.
+    tracked = pools.by_id.get(id(getattr(fairy, "_pool", None)))
     lease = tracked.slots.get(id(fairy._connection_record)) if tracked else None
     if lease is not None:
         lease.calling = True
