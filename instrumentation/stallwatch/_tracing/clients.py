@@ -11,6 +11,7 @@ from typing import Any
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, get_current
 from opentelemetry.trace import SpanContext, set_span_in_context
 
+from stallwatch._adapters._connections import LEASE
 from stallwatch._hooks import Function, Hooks, argument
 from stallwatch._ledger.leases import DONE, Lease, last_lease
 from stallwatch._tracing.describe import describe
@@ -25,7 +26,7 @@ def install(hooks: Hooks, recorder: Recorder) -> None:
     hooks.on_import("httpcore", clients.watch_httpcore)
     hooks.on_import("httpcore2", clients.watch_httpcore)
     hooks.on_import("urllib3.connectionpool", clients.watch_urllib3)
-    hooks.on_import("aiohttp.client_reqrep", clients.watch_aiohttp)
+    hooks.on_import("aiohttp", clients.watch_aiohttp)
 
 
 class Clients:
@@ -35,8 +36,7 @@ class Clients:
 
     def watch_httpcore(self, hooks: Hooks, httpcore: ModuleType) -> None:
         def asking(_pool_request: Any, request: Any = None) -> None:
-            if (lease := _lease()) and lease.trace:
-                lease.trace.method, lease.trace.url = request.method.decode("latin-1"), request.url
+            lease = _asking(request.method.decode("latin-1"), request.url)
             if get_current():
                 present = (name.decode("latin-1") for name, _ in request.headers)
                 headers = self._headers(lease, present).items()
@@ -58,12 +58,9 @@ class Clients:
     def watch_urllib3(self, hooks: Hooks, connectionpool: ModuleType) -> None:
         @hooks.guard
         def asking(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lease | None:
-            lease, pool = _lease(), args[0]
-            if lease and lease.trace:
-                url = str(argument(args, kwargs, 3, "url"))
-                origin = f"{pool.scheme}://{pool.host}:{pool.port}" if url.startswith("/") else ""
-                lease.trace.method = str(argument(args, kwargs, 2, "method"))
-                lease.trace.url = origin + url
+            pool, url = args[0], str(argument(args, kwargs, 3, "url"))
+            origin = f"{pool.scheme}://{pool.host}:{pool.port}" if url.startswith("/") else ""
+            lease = _asking(str(argument(args, kwargs, 2, "method")), origin + url)
             if get_current() and "headers" in kwargs:
                 theirs = kwargs["headers"] or {}
                 if ours := self._headers(lease, map(str, theirs)):
@@ -85,28 +82,24 @@ class Clients:
 
         hooks.wrap(connectionpool.HTTPConnectionPool, "_make_request", wrap)
 
-    def watch_aiohttp(self, hooks: Hooks, reqrep: ModuleType) -> None:
+    def watch_aiohttp(self, hooks: Hooks, aiohttp: ModuleType) -> None:
+        def connecting(_connector: Any, request: Any = None, *_args: Any, **_kwargs: Any) -> None:
+            if request is not None:
+                _asking(request.method, request.url)
+
         def sending(request: Any, *_args: Any, **_kwargs: Any) -> None:
-            if (lease := _lease()) and lease.trace:
-                lease.trace.method, lease.trace.url = request.method, request.url
+            lease = _asking(request.method, request.url)
             if get_current():
                 request.headers.update(self._headers(lease, request.headers))
 
-        def starting(response: Any, *_args: Any, **_kwargs: Any) -> tuple[Lease | None, Any]:
-            return _lease(), response
+        def received(protocol: Any, data: Any, *_args: Any) -> None:
+            # A short answer gives its connection back before the response object has a status.
+            for lease in getattr(protocol, LEASE, ()):
+                _answered(lease, data[0].code)
 
-        def started(state: tuple[Lease | None, Any], _result: object) -> None:
-            _answered(state[0], state[1].status)
-
-        def arrived(response: Any) -> None:
-            # A short body gives the connection back before `start` has returned.
-            lease = _lease()
-            if lease and lease.trace and lease.trace.url == response.real_url.with_fragment(None):
-                _answered(lease, lease.trace.status or response.status)
-
-        hooks.before(reqrep.ClientRequest, "send", sending)
-        hooks.around(reqrep.ClientResponse, "start", starting, started, lambda *_args: None)
-        hooks.before(reqrep.ClientResponse, "_response_eof", arrived)
+        hooks.before(aiohttp.TCPConnector, "_create_connection", connecting)
+        hooks.before(aiohttp.ClientRequest, "send", sending)
+        hooks.before(aiohttp.client_proto.ResponseHandler, "feed_data", received)
 
     def _headers(self, lease: Lease | None, present: Iterable[str]) -> dict[str, str]:
         """What to add to a call. Headers that the application or another library set stand."""
@@ -138,8 +131,17 @@ class Clients:
 
 def _lease() -> Lease | None:
     lease = last_lease.get()
+    if lease is not None and lease.pool.is_cap:
+        lease = lease.outer
     is_open = lease is not None and lease.state != DONE and lease.account.kind == "http"
     return lease if is_open else None
+
+
+def _asking(method: str, url: object) -> Lease | None:
+    lease = _lease()
+    if lease is not None and lease.trace is not None:
+        lease.trace.method, lease.trace.url = method, url
+    return lease
 
 
 def _answered(lease: Lease | None, status: int | None) -> None:

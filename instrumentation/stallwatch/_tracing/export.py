@@ -4,12 +4,14 @@ The SDK's batch processor takes a lock when a span ends, which a finalizer must 
 hold up exit for 30 seconds. It also needs its exporter, a large import, at start-up.
 """
 
+# The exporters need it, and it cannot be imported once the interpreter has begun to exit.
+import concurrent.futures.thread  # noqa: F401
 import contextvars
 import importlib
+import queue
 import threading
 from collections import deque
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
@@ -36,7 +38,7 @@ class ExportQueue(SpanProcessor):
     def reset(self) -> None:
         """A forked child has neither its parent's thread nor its spans."""
         self._spans: deque[ReadableSpan] = deque(maxlen=MAX_QUEUED)
-        self._wake: SimpleQueue[threading.Event | None] = SimpleQueue()
+        self._wake: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
         self._unstarted = [True]
         self._patience = EXIT_PATIENCE
 
@@ -49,7 +51,7 @@ class ExportQueue(SpanProcessor):
 
     def flush(self) -> None:
         """For exit. However often it is called, it waits `EXIT_PATIENCE` in all for a collector."""
-        if not self._unstarted and self._patience > 0:
+        if not self._unstarted and self._part.up and self._patience > 0:
             done, began = threading.Event(), monotonic()
             self._wake.put(done)
             done.wait(self._patience)
@@ -64,6 +66,8 @@ class ExportQueue(SpanProcessor):
         # The pop lets one thread through. A new thread is refused while the interpreter exits.
         with suppress(IndexError, RuntimeError):
             self._unstarted.pop()
+            # Made anew, since gevent may have patched threads and queues since start-up.
+            self._wake = queue.SimpleQueue()
             thread = threading.Thread(
                 target=contextvars.Context().run,
                 args=(self._part.guard(self._run),),
@@ -75,14 +79,14 @@ class ExportQueue(SpanProcessor):
 
     def _run(self) -> None:
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        exporter = self._load_exporter()
+        exporter = self._part.guard(self._load_exporter)()
         while not self._is_closed:
             try:
                 done = self._wake.get(timeout=INTERVAL)
-            except Empty:
+            except queue.Empty:
                 done = None
             if exporter is not None:
-                self._send(exporter)
+                self._part.guard(self._send)(exporter)
             if done is not None:
                 done.set()
         if exporter is not None:

@@ -71,6 +71,8 @@ class Note:
     # Of a request or call: OpenTelemetry's context while its code runs, and around it.
     inside: Context | None = None
     outside: Context | None = None
+    inherited: Span | None = None
+    """The span that was current before any of the application's middleware ran."""
 
     # Of a lease.
     parent: SpanContext | None = None
@@ -99,6 +101,21 @@ def parent_of(record: Record) -> Activity | None:
     if isinstance(record, Activity):
         return record.parent
     return (record.lease if isinstance(record, Wait) else record).activity
+
+
+def is_call(lease: Lease) -> bool:
+    """Whether it has a client span. A cap per host is a second lease for the same call."""
+    return lease.account.is_outbound and not lease.pool.is_cap
+
+
+def main_holder(waiter: Lease) -> str:
+    """Who has the most slots of its pool right now, apart from the waiter itself."""
+    slots = {waiter.holder: -1 if waiter.granted else 0}
+    for (holder, _target), tally in waiter.account.holders.copy().items():
+        if tally.level:
+            slots[holder] = slots.get(holder, 0) + tally.level
+    holder = max(slots, key=slots.__getitem__)
+    return holder if slots[holder] > 0 else ""
 
 
 # Not the module's shared generator, which the application may have seeded.

@@ -18,43 +18,45 @@ OUTLIVES_FOR = 60.0
 _EMPTY = Context()
 
 
+class _Inside(Context):
+    """A context that we have made current. One derived from it is a plain `Context`."""
+
+
 def open_request(request: Request, outlet: Outlet) -> None:
     request.trace = note = Note(Story(outlet))
-    note.outside = outside = get_current()
-    # A server may start a request in a copy of the context of the one before it.
-    if outside and current.get() is not None:
-        outside = _EMPTY
-    if outside and _is_local(span := get_current_span(outside)):
+    outside = get_current()
+    # A server may start a request in the context of the one before it.
+    is_inherited = outside and (type(outside) is _Inside or current.get() is not None)
+    note.outside = _EMPTY if type(outside) is _Inside else outside
+    if is_inherited and outlet.is_ours:
+        attach(_EMPTY)
+    context = _EMPTY if is_inherited else outside
+    if context and _is_local(span := get_current_span(context)):
         if getattr(span, "kind", SpanKind.SERVER) is SpanKind.SERVER:
-            _adopt(note, span, outside)
+            _adopt(note, span, context)
         else:
-            _start_request(request, outside)
+            _start_request(request, context)
     elif outlet.is_ours:
-        _start_request(request, outside)
+        _start_request(request, context)
     else:
-        note.story.is_undecided = True
+        note.story.is_undecided, note.inherited = True, get_current_span(outside)
 
 
-def settle(request: Request, is_only_routed: bool = False) -> None:
-    """The application's middleware has run. If it has made no span for the request, we do."""
-    # The stock Flask and Django instrumentors start their spans after routing.
-    is_early = is_only_routed and "opentelemetry.instrumentation.wsgi" in sys.modules
+def settle(request: Request) -> None:
+    """The application's middleware may have run. If none of it makes request spans, we do."""
     note, context = request.trace, get_current()
     span = get_current_span(context)
-    if _is_local(span) and span is not get_current_span(note.outside):
+    if _is_local(span) and span is not note.inherited:
         note.story.is_undecided = False
         _adopt(note, span, context)
-    elif not is_early:
+    elif not _is_someone_elses(request):
         note.story.is_undecided = False
         _start_request(request, _EMPTY if _is_local(span) else context)
 
 
 def promote(request: Request) -> None:
     """Trace a request that was skipped, now that its route is known."""
-    context = get_current()
-    if get_current_span(context) is SKIPPED:
-        context = incoming(request.source, _EMPTY)
-    _start(request, describe(request), context, is_wanted=True)
+    _start(request, describe(request), get_current(), is_wanted=True)
 
 
 def open_call(call: Call, outlet: Outlet) -> None:
@@ -67,6 +69,8 @@ def open_call(call: Call, outlet: Outlet) -> None:
             return
         above = None
     context = context_in(call.parent or current.get())
+    if above is not None and above.story.is_undecided:
+        above = None
     call.trace = note = Note(above.story if above else Story(outlet))
     note.outside = get_current()
     span = get_current_span(context)
@@ -116,10 +120,10 @@ def _start(
     if span is SKIPPED:
         # The common case. With nothing to pass on, the context is left as it is.
         if context or note.outside:
-            note.inside = context
-            attach(context)
+            note.inside = _Inside(context)
+            attach(note.inside)
         return
-    note.span, note.inside = span, set_span_in_context(span, context)
+    note.span, note.inside = span, _Inside(set_span_in_context(span, context))
     attach(note.inside)
     if is_root:
         ours, parent = span.get_span_context(), get_current_span(context).get_span_context()
@@ -135,6 +139,13 @@ def _adopt(note: Note, span: Span, context: Context, is_root: bool = True) -> No
         story, theirs = note.story, span.get_span_context()
         story.is_live = theirs.trace_flags.sampled or not story.outlet.is_ours
         story.trace_id, story.parent = theirs.trace_id, getattr(span, "parent", None)
+
+
+def _is_someone_elses(request: Request) -> bool:
+    """Then its span is still to come, or the application has left this URL out on purpose."""
+    return "fastapi.telemetry" in (request.source or ()) or any(
+        f"opentelemetry.instrumentation.{name}" in sys.modules for name in ("asgi", "wsgi")
+    )
 
 
 def _is_local(span: Span) -> bool:

@@ -19,7 +19,7 @@ from stallwatch._tracing.keeping import (
     Keeper,
     flag,
 )
-from stallwatch._tracing.notes import Happening, Note, Story, Wait
+from stallwatch._tracing.notes import Happening, Note, Story, Wait, is_call, main_holder
 from stallwatch._tracing.outlets import Outlet
 from stallwatch._tracing.telling import duration, tell, tell_whole
 
@@ -34,6 +34,7 @@ class Recorder:
         self.stalled_routes: set[str] = set()
         self._in_a_stall = Allowance(LIVE_IN_A_STALL)
         self._keeper = Keeper()
+        self._last_released: tuple[object, str] = (None, "")
         for name in _OBSERVED:
             setattr(self, name, part.guard(getattr(self, name)))
 
@@ -48,7 +49,7 @@ class Recorder:
         if note is None:
             return
         if note.story.is_undecided:
-            opening.settle(request, is_only_routed=True)
+            opening.settle(request)
         elif (
             request.route in self.stalled_routes
             and note.span is None
@@ -83,20 +84,21 @@ class Recorder:
             story.records.clear()
 
     def asked(self, lease: Lease) -> None:
-        self._follow(lease)
+        if not lease.pool.is_cap:
+            self._follow(lease)
 
     def queued(self, lease: Lease) -> None:
         if note := lease.trace or self._follow(lease):
-            slots: dict[str, int] = {}
-            for (holder, _target), tally in lease.account.holders.copy().items():
-                if tally.level:
-                    slots[holder] = slots.get(holder, 0) + tally.level
-            note.main_holder = max(slots, key=slots.__getitem__, default="")
+            note.main_holder = main_holder(lease)
 
     def waited(self, lease: Lease) -> None:
         note: Note | None = lease.trace
         if note is None:
             return
+        if not note.main_holder:
+            # It queued behind callers who had been promised their slots, and did not have them yet.
+            account, holder = self._last_released
+            note.main_holder = main_holder(lease) or (holder if account is lease.account else "")
         seconds = (lease.granted or lease.ended) - lease.queued
         if lease.failure not in (None, "cancelled"):
             flag(note.story, "failed")
@@ -106,7 +108,8 @@ class Recorder:
 
     def released(self, lease: Lease, error: BaseException | None) -> None:
         note: Note | None = lease.trace
-        if note is None or not lease.account.is_outbound:
+        self._last_released = (lease.account, lease.holder)
+        if note is None or not is_call(lease):
             return
         has_failed = lease.outcome in _FAILED
         if has_failed:
@@ -142,7 +145,7 @@ class Recorder:
         parent = span.get_span_context()
         if not parent.trace_flags.sampled or context.get(_SUPPRESS_INSTRUMENTATION_KEY):
             return None
-        if story is None:
+        if story is None or story.is_undecided:
             # No request or call, but the application has a span of its own open.
             story = Story(self.outlet)
             story.is_live, story.parent, story.trace_id = True, parent, parent.trace_id

@@ -7,7 +7,9 @@ REDACTED = "REDACTED"
 MAX_LENGTH = 512
 
 _URL = re.compile(r"([a-zA-Z][\w+.-]*://)(?:[^/?#]*@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?")
-_WORD = re.compile(r"[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,3}\d?|[A-Z]{1,5}|v\d[a-z\d]{0,6}|")
+_WORD = re.compile(
+    r"(?!.{20})[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,2}\d?|[A-Z]{1,5}|v\d[a-z\d]{0,6}|"
+)
 _NUMBER = re.compile(r"\d{1,9}")
 _SEPARATOR = re.compile(r"[-_.:]")
 _SECRET_WORDS = r"tokens?|secrets?|(?:api)?keys?|passwords?|sk|otp"

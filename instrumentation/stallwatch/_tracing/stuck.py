@@ -14,7 +14,7 @@ from stallwatch._ledger.pools import pools
 from stallwatch._records import Stall
 from stallwatch._tracing.describe import describe
 from stallwatch._tracing.keeping import STUCK, Allowance
-from stallwatch._tracing.notes import Note, Record, Story, Wait, parent_of
+from stallwatch._tracing.notes import Note, Record, Story, Wait, is_call, main_holder, parent_of
 from stallwatch._tracing.recorder import Recorder
 
 MAX_OPEN_RECORDS = 16
@@ -57,7 +57,7 @@ class StuckCalls:
                 continue
             if _began(record) > before:
                 return
-            if story is None and isinstance(record, Lease) and record.account.is_outbound:
+            if story is None and isinstance(record, Lease) and is_call(record):
                 story = self._story_for(record)
             if story is not None and _may_be_sent(story, record):
                 yield story, record
@@ -148,8 +148,10 @@ def _as_span(record: Open) -> Record | None:
     if isinstance(record, Activity):
         return record
     if record.state == WAITING:
+        if record.trace is not None:
+            record.trace.main_holder = record.trace.main_holder or main_holder(record)
         return Wait(record)
-    if record.state == HELD and record.account.is_outbound:
+    if record.state == HELD and is_call(record):
         return None if record.standing else record
     # A permit or a thread has no span of its own. Its holder is what is stuck.
     return record.activity
