@@ -64,6 +64,11 @@ def test_delays_are_measured_from_the_fault():
     assert (BROKEN.seconds_to_diagnosis, BROKEN.seconds_to_page) == (15, 85)
 
 
+def test_a_call_that_the_fault_caught_open_counts_as_during_it():
+    report = replace(BROKEN, calls=[*calls(), Call(9.9, 20, "error")])
+    assert (report.before.figures.errors, report.during.figures.errors) == (0, 1)
+
+
 @pytest.mark.parametrize("report", [BROKEN, FIXED, replace(BROKEN, pages=[PAGE, PAGE])])
 def test_the_right_answer_passes_and_an_update_is_no_second_page(report):
     assert failed(report) == []

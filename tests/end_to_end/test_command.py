@@ -106,7 +106,7 @@ def operate_kept_demo(process, keyboard):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_every_process_and_removes_every_file(stack, tmp_path, stop):
+def test_a_signal_stops_every_process_and_removes_the_directory(stack, tmp_path, stop):
     process, log = start(stack, tmp_path, "noisy-neighbour", "--keep")
     eventually(lambda: "curl -X PUT" in log.read_text(), 150, interval=0.5)
     children = descendants(process)

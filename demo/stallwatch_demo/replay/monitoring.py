@@ -64,8 +64,8 @@ class Monitoring:
     async def alerts(self, job: str) -> set[Alert]:
         """Those that are pending or firing now."""
         self._processes.check()
-        async with self._session.get(f"{self.prometheus_url}/api/v1/alerts") as response:
-            alerts = (await response.json())["data"]["alerts"]
+        answer = await self._processes.ask(self._session, f"{self.prometheus_url}/api/v1/alerts")
+        alerts = json.loads(answer)["data"]["alerts"]
         return {Alert.of(a["labels"], a["state"]) for a in alerts if a["labels"].get("job") == job}
 
     def pages(self, job: str) -> list[Page]:

@@ -62,7 +62,7 @@ class Observer:
         while True:
             await asyncio.sleep(INTERVAL)
             self.stage.processes.check()
-            self.note_fault(await self.stage.fault_is_on())
+            self._note_fault(await self.stage.fault_is_on())
             self._note_reading(await self.stage.read())
             if self.monitoring:
                 self._note_alerts(await self.monitoring.alerts(self.stage.name))
@@ -70,7 +70,7 @@ class Observer:
             async with self._looked:
                 self._looked.notify_all()
 
-    def note_fault(self, on: bool) -> None:
+    def _note_fault(self, on: bool) -> None:
         if on and not self.fault_is_on:
             self._full.clear()
             self.tell("fault", self.stage.incident.fault)

@@ -110,6 +110,16 @@ class Processes(contextlib.AbstractContextManager["Processes"]):
             if (status := child.process.poll()) is not None:
                 raise child.error(f"exited with status {status}")
 
+    async def ask(self, session: aiohttp.ClientSession, url: str, method: str = "GET") -> str:
+        """Make a request of a child. If that fails, the likely reason is that one has died."""
+        try:
+            async with session.request(method, url) as response:
+                return await response.text()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            await asyncio.sleep(1)  # Its sockets close before its exit status is known.
+            self.check()
+            raise DemoError(f"{url} did not answer: {error!r}") from error
+
     async def listening(self) -> None:
         """Wait until every child accepts connections on its port."""
         deadline = time.monotonic() + STARTUP_LIMIT

@@ -19,7 +19,6 @@ class Moment:
 @dataclass(frozen=True)
 class Phase:
     figures: Figures
-    """Of the requests that began in it."""
     cpu: float
     """The share of one core that the services used."""
 
@@ -59,8 +58,13 @@ class Report:
     why_afterwards: str
     trace: Trace
 
+    def _counts_at(self, call: Call) -> float:
+        """When it began, except that a call which the fault caught open belongs to the fault."""
+        is_caught = call.started < self.fault.at < call.started + call.seconds
+        return self.fault.at if is_caught else call.started
+
     def _phase(self, first: Moment, last: Moment) -> Phase:
-        calls = [call for call in self.calls if first.at <= call.started < last.at]
+        calls = [call for call in self.calls if first.at <= self._counts_at(call) < last.at]
         cpu = last.reading.total(PROCESS_CPU_SECONDS) - first.reading.total(PROCESS_CPU_SECONDS)
         return Phase(figures(calls), cpu / (last.at - first.at))
 

@@ -37,6 +37,7 @@ class Session:
             width=None if sys.stdout.isatty() else PIPED_WIDTH,
         )
         self._exit_code: int | None = None
+        self._signalled = False
 
     def run(self) -> int:
         """Replay the incident, and return the exit code."""
@@ -44,10 +45,10 @@ class Session:
         with tempfile.TemporaryDirectory(prefix="stallwatch-demo-") as directory:
             try:
                 asyncio.run(self._replay(Path(directory)))
-            except* asyncio.CancelledError:
-                pass
-            except* DemoError as errors:
-                raise _first(errors) from None
+            except* (asyncio.CancelledError, DemoError) as errors:
+                # Ctrl-C reaches the children too, so their deaths are then no news.
+                if not self._signalled:
+                    raise _first(errors) from None
         assert self._exit_code is not None
         return self._exit_code
 
@@ -59,7 +60,8 @@ class Session:
             if self._exit_code is None:
                 self._exit_code = 128 + number
             # A second Ctrl-C must not cut the clean-up short.
-            if not task.cancelling():
+            if not self._signalled:
+                self._signalled = True
                 task.cancel()
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import shutil
 import sys
 from collections.abc import AsyncIterator
@@ -49,20 +50,15 @@ class Stage:
         return self.incident.name + ("-fixed" if self.fixed else "")
 
     async def switch_fault(self, on: bool) -> None:
-        async with self.session.request("PUT" if on else "DELETE", self.fault_url):
-            pass
+        await self.processes.ask(self.session, self.fault_url, "PUT" if on else "DELETE")
 
     async def fault_is_on(self) -> bool:
-        async with self.session.get(self.fault_url) as response:
-            return bool((await response.json())["on"])
+        return bool(json.loads(await self.processes.ask(self.session, self.fault_url))["on"])
 
     async def read(self) -> Reading:
         """What the services' side ports say now."""
-        texts = []
-        for port in self.side_ports.values():
-            async with self.session.get(f"{local_url(port)}/metrics") as response:
-                texts.append(await response.text())
-        return parse(*texts)
+        urls = [f"{local_url(port)}/metrics" for port in self.side_ports.values()]
+        return parse(*[await self.processes.ask(self.session, url) for url in urls])
 
     async def why(self) -> str:
         """What `stallwatch why` prints for the service at the root of the incident."""

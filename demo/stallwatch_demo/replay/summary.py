@@ -39,7 +39,7 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
 def _keep_indents(text: str) -> Group:
     """A line that wraps goes on under its own first word."""
     lines = ((line.lstrip(), len(line) - len(line.lstrip())) for line in text.splitlines())
-    return Group(*(Padding.indent(line, indent) for line, indent in lines))
+    return Group(*(Padding.indent(line or " ", indent) for line, indent in lines))
 
 
 def _phases(report: Report) -> Table:
