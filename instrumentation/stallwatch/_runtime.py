@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from stallwatch import _adapters, _application, _tools, _tracking, _watch
 from stallwatch._diagnosis.watchdog import Watchdog
@@ -36,7 +37,7 @@ class Runtime:
         self.tracing = Tracing(self.service_name)
         self.side_port: SidePort | None = None
         self.watchdog: Watchdog | None = None
-        self.registries: dict[CollectorRegistry, Any] = {}
+        self.registries: WeakKeyDictionary[CollectorRegistry, Any] = WeakKeyDictionary()
 
     def install(self) -> None:
         _application.add_apps_of_command()

@@ -106,3 +106,23 @@ def test_djangos_runserver_is_one_worker(tmp_path, write):
         count = "request_duration_seconds_count"
         eventually(lambda: scrape(service.side_port).value(count, route="/", worker="0") == 1)
         assert scrape(service.side_port).value("worker_up") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "packages"),
+    [
+        ("{bin}/shop-server", {"shop"}),
+        ("{bin}/celery -A shop.tasks worker", {"shop"}),
+        ("-m http.server", set()),
+        ("/srv/redis.py", set()),
+        ("{bin}/gunicorn django.core.wsgi:get_wsgi_application()", set()),
+    ],
+)
+def test_only_what_the_command_runs_becomes_the_application(monkeypatch, write, command, packages):
+    scripts = write("bin/shop-server", "import sys\nfrom shop.cli import main\n").parent
+    found = set()
+    monkeypatch.setattr(_application, "add_app_packages", found.update)
+    monkeypatch.setattr(sys, "executable", str(scripts / "python"))
+    monkeypatch.setattr(sys, "orig_argv", ["python", *command.format(bin=scripts).split()])
+    _application.add_apps_of_command()
+    assert found == packages

@@ -143,3 +143,16 @@ def test_two_services_share_a_port_under_their_own_names(tmp_path):
     assert {(each.labels["service_name"], each.labels["worker"]) for each in series} == {
         (name, worker) for name in ("orders", 'ca"fé') for worker in "01"
     }
+
+
+@pytest.mark.parametrize("way", ["run", "instrument"])
+def test_an_application_that_patches_itself_with_gevent_is_scraped_while_blocked(tmp_path, way):
+    (tmp_path / "app.py").write_text(
+        "from gevent import monkey; monkey.patch_all()\n"
+        "import service\n"
+        "service.take()\n"
+        "monkey.get_original('time', 'sleep')(100)\n"
+    )
+    with serving("python app.py", tmp_path, way) as service:
+        assert service.workers(1) == {"0": service.process.pid}
+        eventually(lambda: service.by_worker("pool_leased") == {"0": 1})

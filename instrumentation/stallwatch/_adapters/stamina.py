@@ -1,5 +1,7 @@
 """stamina: the tenacity adapter does the counting. This names the decorated function."""
 
+import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -12,4 +14,8 @@ def install(hooks: Hooks, stamina: ModuleType) -> None:
 
 
 def _announce(_iterator: Any, name: str, *_args: Any, **_kwargs: Any) -> None:
-    next_call.set(("stamina", f"code:{name.replace('.<locals>', '')}"))
+    module, _, function = name.replace(".<locals>", "").partition(".")
+    # Holders are named after a script's file, and never `__main__`.
+    if module in ("__main__", "__mp_main__"):
+        module = Path(getattr(sys.modules.get(module), "__file__", "string")).stem
+    next_call.set(("stamina", f"code:{module}.{function}"))

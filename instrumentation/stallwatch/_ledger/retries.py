@@ -70,7 +70,7 @@ class Retried:
     def leave(self, _result: object = None) -> None:
         """The attempt is over."""
         if innermost() is self:
-            _innermost.set(self.outer and weakref.ref(self.outer))
+            _innermost.set(weakref.ref(self.outer) if self.outer else None)
         self.in_attempt = False
 
     def _enter(self) -> None:
