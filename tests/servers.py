@@ -28,11 +28,12 @@ def accepts(port):
 
 
 @contextlib.contextmanager
-def redis_server(*options):
+def redis_server(*options, config=None):
     """Gives the port."""
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        command = ("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options)
+        first = (config,) if config else ("--save", "")
+        command = ("redis-server", *first, "--bind", "127.0.0.1", "--port", port, *options)
         with running(*command, log=Path(folder, "log"), cwd=folder):
             eventually(lambda: accepts(port))
             yield port

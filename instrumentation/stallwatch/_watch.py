@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from stallwatch._guard import Part, log
+from stallwatch._guard import Part, log, parts
 from stallwatch._ledger.breakers import breakers
 from stallwatch._ledger.pools import pools
 from stallwatch._locks import LOCK_TYPES, WatchedLock
@@ -92,7 +92,9 @@ _warned: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def _warn_once(cls: type) -> None:
-    if cls not in _warned:
+    # An adapter that is off has said so already.
+    adapters = (parts.get(each.__module__.partition(".")[0]) for each in cls.__mro__)
+    if cls not in _warned and all(part.up for part in adapters if part):
         _warned.add(cls)
         log.warning(
             "stallwatch: watch() does not know %s.%s. Report it with stallwatch.track_pool().",

@@ -3,8 +3,10 @@
 import contextlib
 import re
 import sys
+import traceback
 from contextvars import Context, Token
 from functools import partial
+from itertools import islice
 from threading import current_thread, get_ident
 from types import FrameType, ModuleType
 from typing import Any
@@ -20,6 +22,7 @@ from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller
 
 _GTHREAD = "gunicorn.workers.gthread"
+_MAX_WRAPPERS = 4
 
 
 def install(hooks: Hooks, _concurrent: ModuleType) -> None:
@@ -82,19 +85,23 @@ def _plan(hooks: Hooks, executor: Any, function: Function) -> "_Job | None":
 
 def _discover(hooks: Hooks, executor: Any, submitter: FrameType) -> Pool | None:
     """Name an executor that a library made, or that is older than `instrument`."""
-    module, prefix = submitter.f_globals.get("__name__"), str(executor._thread_name_prefix)
-    if module == _GTHREAD:
+    module, prefix = str(submitter.f_globals.get("__name__")), str(executor._thread_name_prefix)
+    # Another library may have wrapped `submit` too.
+    callers = islice(traceback.walk_stack(submitter), _MAX_WRAPPERS)
+    if any(frame.f_globals.get("__name__") == _GTHREAD for frame, _ in callers):
         if not hooks.has_patched(Request, "routed"):
             hooks.after(Request, "routed", _routed)
         return hooks.pool(executor, "threads", _read, origin=Origin("request-threads"))
     if prefix in ("asyncio", "uvloop"):
         return hooks.pool(executor, "bulkhead", _read, origin=Origin("default-executor"))
     # Libraries use a single thread to keep work in order, often one for each request.
-    if executor._max_workers == 1 or is_exporting():
+    if executor._max_workers == 1:
+        return None
+    if is_exporting() or module.startswith("opentelemetry.sdk"):
         return None
     if prefix.startswith("ThreadPoolExecutor-"):
         code, _ = find_caller(submitter)
-        prefix = code.module if code else str(module)
+        prefix = code.module if code else module
     # A number in a prefix is a counter or a process id, which would not survive a restart.
     name = re.sub(r"[-_]?\b\d+|_\d+", "", prefix)
     return hooks.pool(executor, "bulkhead", _read, origin=Origin(f"executor:{name}"))

@@ -1,0 +1,215 @@
+"""What is particular to the Redis and database pools."""
+
+import gc
+
+import asyncpg
+import psycopg_pool
+import pytest
+import redis
+import redis.asyncio
+import sqlalchemy
+
+import stallwatch
+from tests.adapters.callers import (
+    cancelled_afterwards,
+    failures,
+    held_leases,
+    names,
+    outcomes,
+    pool,
+    reaches,
+)
+from tests.servers import PASSWORD, redis_server
+from tests.support import eventually, free_port, until
+
+pytestmark = pytest.mark.usefixtures("watched")
+
+
+@pytest.fixture
+def engine(postgres_url):
+    url = postgres_url.replace(":", "+psycopg:", 1)
+    engine = sqlalchemy.create_engine(url, pool_size=2, max_overflow=0)
+    yield stallwatch.watch(engine, name="db")
+    engine.dispose()
+
+
+def test_an_engine_keeps_its_name_and_counts_across_dispose(engine):
+    before = engine.connect()
+    engine.dispose()
+    with engine.connect():
+        assert (names(), pool("db").leased, pool("db").acquired) == ({"db"}, 2, 2)
+    before.close()
+
+    assert (pool("db").leased, pool("db").limit) == (0, 2)
+
+
+def test_a_detached_or_collected_connection_is_back_in_its_pool(engine):
+    detached = engine.connect()
+    detached.detach()
+    engine.connect()
+    gc.collect()
+
+    assert (pool("db").leased, pool("db").hold.count) == (0, 2)
+    detached.close()
+
+
+def test_a_refused_statement_is_no_failure_of_the_database_and_a_cancelled_one_is(engine):
+    for statement in ("select nonsense", "set statement_timeout = 1; select pg_sleep(30)"):
+        with engine.connect() as connection, pytest.raises(sqlalchemy.exc.DBAPIError):
+            connection.exec_driver_sql(statement)
+
+    assert outcomes() == {"ok": 1, "error": 1}
+
+
+def test_a_null_pool_has_leases_and_no_limit(postgres_url):
+    url = postgres_url.replace(":", "+psycopg:", 1)
+    engine = stallwatch.watch(sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool), "db")
+    with engine.connect():
+        assert (pool("db").limit, pool("db").leased) == (None, 1)
+    assert pool("db").leased == 0
+
+
+def test_a_password_with_an_unescaped_at_sign_stays_out_of_the_target():
+    target = f"127.0.0.1:{free_port()}"
+    engine = sqlalchemy.create_engine(f"postgresql+psycopg://app:x@{PASSWORD}@{target}/db")
+    connections = psycopg_pool.ConnectionPool(
+        f"postgresql://app:x@{PASSWORD}@{target}/db", open=False
+    )
+
+    targets = {
+        stallwatch._ledger.pools.pools.by_id[id(each)].target for each in (engine.pool, connections)
+    }
+    assert targets == {target}
+
+
+async def test_a_database_that_is_down_shows_as_connect_failures_and_not_as_leases():
+    url = f"postgresql://app@127.0.0.1:{free_port()}/db"
+    engine = stallwatch.watch(sqlalchemy.create_engine(url.replace(":", "+psycopg:", 1)), "engine")
+    lazy = await stallwatch.watch(asyncpg.create_pool(url, min_size=0, init_size=0), "asyncpg")
+    cache = stallwatch.watch(redis.Redis.from_url(f"redis://127.0.0.1:{free_port()}"), "cache")
+
+    with pytest.raises(sqlalchemy.exc.OperationalError):
+        engine.connect()
+    with pytest.raises(ConnectionError):
+        await lazy.acquire()
+    with pytest.raises(redis.ConnectionError):
+        cache.ping()
+
+    for each in map(pool, ("engine", "asyncpg", "cache")):
+        assert (failures(each), each.connect_failures) == ({"error": 1}, 1)
+        assert (each.leased, each.queued_seconds) == (0, 0)
+
+
+async def test_psycopg_callers_wait_with_capacity_free_while_connecting_fails():
+    url = f"postgresql://app@127.0.0.1:{free_port()}/db"
+    async with (
+        psycopg_pool.AsyncConnectionPool(url, name="orders", open=False) as orders,
+        cancelled_afterwards([orders.getconn()]),
+    ):
+        await reaches("orders", limit=4, leased=0, pending=1)
+        await until(lambda: pool("orders").connect_failures)
+
+
+async def test_psycopg_rejects_past_max_waiting_and_leaks_a_dropped_connection(postgres_url):
+    options = {"min_size": 1, "max_waiting": 1, "name": "orders", "open": False}
+    async with psycopg_pool.AsyncConnectionPool(postgres_url, **options) as orders:
+        await orders.wait()
+        await orders.getconn()
+        gc.collect()
+        async with cancelled_afterwards([orders.getconn()]):
+            await reaches("orders", leased=1, leaked=1, pending=1)
+            with pytest.raises(psycopg_pool.TooManyRequests):
+                await orders.getconn()
+            assert failures(pool("orders")) == {"rejected": 1}
+
+
+async def test_listening_for_notifications_is_standing(postgres_url):
+    events = stallwatch.watch(await asyncpg.create_pool(postgres_url, min_size=1), name="asyncpg")
+    async with events, events.acquire() as connection:
+        await connection.add_listener("news", print)
+        assert held_leases("asyncpg")[0].standing
+        await connection.remove_listener("news", print)
+    with (
+        psycopg_pool.ConnectionPool(postgres_url, min_size=1, name="psycopg", open=True) as events,
+        events.connection() as connection,
+    ):
+        list(connection.notifies(timeout=0))
+        assert held_leases("psycopg")[0].standing
+
+
+async def test_a_burst_of_asyncpg_callers_with_a_timeout_is_seen_to_queue(postgres_url):
+    orders = await asyncpg.create_pool(postgres_url, min_size=2, max_size=2)
+    stallwatch.watch(orders, name="orders")
+
+    async with cancelled_afterwards(orders.acquire(timeout=60) for _ in range(10)):
+        full = await reaches("orders", acquired=2, pending=8)
+        assert [each.pending for each in full.waiters] == [8]
+    orders.terminate()
+    await reaches("orders", leased=0, oldest_lease=0)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_standing"),
+    [
+        (lambda cache: cache.blpop("empty"), True),
+        (lambda cache: cache.xread({"empty": "$"}, block=0), True),
+        (lambda cache: cache.wait(1, 0), False),
+    ],
+    ids=["blpop", "xread", "wait"],
+)
+async def test_waiting_for_work_in_redis_is_standing(command, is_standing, redis_port):
+    cache = stallwatch.watch(redis.asyncio.Redis(port=redis_port), name="cache")
+    await cache.ping()
+    async with cache, cancelled_afterwards([command(cache)]):
+        await until(lambda: any(lease.calling for lease in held_leases("cache")))
+        assert held_leases("cache")[0].standing == is_standing
+
+
+async def test_a_single_connection_client_is_standing_and_a_dropped_subscriber_leaks(redis_port):
+    with redis.Redis(port=redis_port, single_connection_client=True) as single:
+        single.ping()
+        assert held_leases(*names())[0].standing
+    async with stallwatch.watch(redis.asyncio.Redis(port=redis_port), name="news") as news:
+        await news.pubsub().subscribe("news")
+        gc.collect()
+        assert pool("news").leaked == 1
+
+
+def test_a_redis_read_timeout_is_the_servers_and_a_wrong_command_is_not(redis_port):
+    with redis.Redis.from_url(f"redis://127.0.0.1:{redis_port}", socket_timeout=1) as cache:
+        with pytest.raises(redis.ResponseError):
+            cache.execute_command("NONSENSE")
+        with pytest.raises(redis.TimeoutError):
+            cache.wait(1, 0)
+
+    assert outcomes() == {"ok": 1, "timeout": 1}
+    assert pool(*names()).holders[0].timeouts["read"] == 1
+
+
+async def test_each_node_of_a_redis_cluster_is_a_pool():
+    bus = ("--cluster-port", free_port(), "--cluster-announce-ip", "127.0.0.1")
+    with redis_server("--cluster-enabled", "yes", *bus) as port:
+        with redis.Redis(port=port) as admin:
+            admin.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+            eventually(lambda: "cluster_state:ok" in str(admin.execute_command("CLUSTER", "INFO")))
+        node = f"127.0.0.1:{port}"
+
+        with redis.RedisCluster("127.0.0.1", port) as cluster:
+            cluster.get("key")
+            assert pool(f"redis:{node}").acquired
+        async with redis.asyncio.RedisCluster("127.0.0.1", port, max_connections=2) as cluster:
+            stallwatch.watch(cluster, name="shards")
+            async with cancelled_afterwards(cluster.blpop("empty") for _ in range(2)):
+                await reaches(f"shards/{node}", limit=2, leased=2)
+            await reaches(f"shards/{node}", leased=0)
+
+
+def test_a_sentinel_pool_has_its_service_as_the_target(redis_port, tmp_path):
+    config = tmp_path / "sentinel.conf"
+    config.write_text(f"sentinel monitor orders 127.0.0.1 {redis_port} 1\n")
+    with redis_server("--sentinel", config=config) as port:
+        master = redis.Sentinel([("127.0.0.1", port)]).master_for("orders")
+        stallwatch.watch(master, name="master").ping()
+
+    (holder,) = pool("master").holders
+    assert (holder.target, holder.released, holder.leases) == ("orders", 1, 0)
