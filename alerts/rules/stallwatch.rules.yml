@@ -88,37 +88,37 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) is stalled{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
         }} of {{ printf "%.0f" .Value }}{{ end }} leased{{ range query
           (printf `max(last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $worker)
-        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" }} Stuck behind pool {{ .Labels.target }}{{ range query
-          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service .Labels.target))
+          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service (index .Labels `target`)))
         }}: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}{{ end }}.{{ else }} Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}{{ else }} No diagnosis yet.{{ range query
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `count(stallwatch:pool_pending:sustained{%[1]s})` $this)
         }}Callers keep waiting for a slot on {{ printf "%.0f" .Value }} worker(s).{{ else }}The queue has eased; the alert ends unless it returns.{{ end }}{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }} Run `stallwatch why` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch why` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ .Labels.cause }}{{ end }}
       role: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" "blocked_loop" }}behind{{ else }}root{{ end }}{{ else }}{{ if eq $labels.kind "threads" }}behind{{ else }}root{{ end }}{{ end }}
@@ -141,37 +141,37 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) is stalled{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
         }} of {{ printf "%.0f" .Value }}{{ end }} leased{{ range query
           (printf `max(last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $worker)
-        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" }} Stuck behind pool {{ .Labels.target }}{{ range query
-          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service .Labels.target))
+          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service (index .Labels `target`)))
         }}: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}{{ end }}.{{ else }} Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}{{ else }} No diagnosis yet.{{ range query
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `count(stallwatch:pool_pending:sustained{%[1]s})` $this)
         }}Callers keep waiting for a slot on {{ printf "%.0f" .Value }} worker(s).{{ else }}The queue has eased; the alert ends unless it returns.{{ end }}{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }} Run `stallwatch why` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch why` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ .Labels.cause }}{{ end }}
       role: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" "blocked_loop" }}behind{{ else }}root{{ end }}{{ else }}{{ if eq $labels.kind "threads" }}behind{{ else }}root{{ end }}{{ end }}
@@ -203,10 +203,10 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) stays near its limit{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
@@ -216,7 +216,7 @@ groups:
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `count(stallwatch:pool_usage:over_threshold{%[1]s})` $this)
         }}Usage is over the threshold on {{ printf "%.0f" .Value }} worker(s), so a small slowdown would queue.{{ else }}Usage has eased; the alert ends unless it returns.{{ end }} `stallwatch doctor` suggests a size.
@@ -294,35 +294,35 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) refuses {{ $value | humanizePercentage }} of callers{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
         }} of {{ printf "%.0f" .Value }}{{ end }} leased{{ range query
           (printf `max(last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $worker)
-        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" }} Stuck behind pool {{ .Labels.target }}{{ range query
-          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service .Labels.target))
+          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service (index .Labels `target`)))
         }}: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}{{ end }}.{{ else }} Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}{{ else }} No diagnosis yet.{{ range query
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         Attempts to get a slot time out or are rejected.{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $this)
-        }} Run `stallwatch why` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch why` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ .Labels.cause }}{{ end }}
       role: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" "blocked_loop" }}behind{{ else }}root{{ end }}{{ else }}{{ if eq $labels.kind "threads" }}behind{{ else }}root{{ end }}{{ end }}
@@ -346,35 +346,35 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) refuses {{ $value | humanizePercentage }} of callers{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
         }} of {{ printf "%.0f" .Value }}{{ end }} leased{{ range query
           (printf `max(last_over_time(stallwatch_pool_pending{%[1]s}[150s]))` $worker)
-        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        }}, {{ printf "%.0f" .Value }} pending{{ end }}{{ end }}.{{ $service := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" }} Stuck behind pool {{ .Labels.target }}{{ range query
-          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service .Labels.target))
+          (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` (printf `%s,pool=%q` $service (index .Labels `target`)))
         }}: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}{{ end }}.{{ else }} Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}{{ else }} No diagnosis yet.{{ range query
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         Attempts to get a slot time out or are rejected.{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $this)
-        }} Run `stallwatch why` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch why` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ .Labels.cause }}{{ end }}
       role: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ if eq .Labels.cause "other_pool" "blocked_loop" }}behind{{ else }}root{{ end }}{{ else }}{{ if eq $labels.kind "threads" }}behind{{ else }}root{{ end }}{{ end }}
@@ -399,10 +399,10 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: pool {{ $labels.pool }} ({{ $labels.kind }}) has leaked {{ printf "%.0f" $value }} slot(s){{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_leaked{%[1]s}[150s]))` $this)
-        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}{{ range query
+        }}{{ $worker := printf `%s,instance=%q,worker=%q` $this (index .Labels "instance") (index .Labels "worker") }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_leased{%[1]s}[150s]))` $worker)
         }}: {{ printf "%.0f" .Value }}{{ end }}{{ range query
           (printf `max(last_over_time(stallwatch_pool_limit{%[1]s}[150s]))` $worker)
@@ -414,10 +414,10 @@ groups:
           (printf `topk(1, sum by (holder, target) (last_over_time(stallwatch_pool_holder_leases{%[1]s}[150s])) > 0)` $this)
         }} Top holder: {{ .Labels.holder }}{{ with .Labels.target }}, calling {{ . }}{{ end }}.{{ end }}{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         Slots are in use, but their owners are gone.{{ range query
           (printf `topk(1, last_over_time(stallwatch_pool_leaked{%[1]s}[150s]))` $this)
-        }} Run `stallwatch why` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch why` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       role: symptom
       dashboard_url: /d/stallwatch-pools?from=now-1h{{ with $labels.job }}&var-job={{ urlquery . }}{{ end }}{{ with $labels.service_name }}&var-service={{ urlquery . }}{{ end }}{{ with $labels.pool }}&var-pool={{ urlquery . }}{{ end }}
       runbook_url: runbooks/StallwatchPoolLeaking.md
@@ -464,17 +464,17 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ or $labels.service_name $labels.job }}: {{ $value | humanizePercentage }} of requests fail.{{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool",kind!~"bulkhead|tool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` $this)
         }} Stalled: {{ .Labels.pool }} ({{ .Labels.kind }}). Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ else }} No stall has been diagnosed.{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         Inbound requests are answered with 5xx.{{ range query
           (printf `topk(1, sum by (method, route, status) (increase(stallwatch_request_duration_seconds_count{%[1]s,status=~"5.."}[2m])) > 0)` $this)
         }} The most common is {{ .Labels.status }} on {{ .Labels.method }} {{ .Labels.route }}.{{ end }}
       cause: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool",kind!~"bulkhead|tool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` $this)
         }}{{ .Labels.cause }}{{ end }}
@@ -515,15 +515,15 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ or $labels.service_name $labels.job }}: the event loop is blocked on {{ printf "%.0f" $value }} worker(s).{{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,kind="loop"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,kind="loop"}[450s])))` $this)
         }} Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ else }} No diagnosis yet.{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         Code that does not yield holds up every request on the worker.{{ range query
           (printf `topk(1, increase(stallwatch_loop_blocked_seconds_total{%[1]s}[2m]))` $this)
-        }} Run `stallwatch stacks` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch stacks` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: blocked_loop
       role: root
       dashboard_url: /d/stallwatch-bulkheads?from=now-1h{{ with $labels.job }}&var-job={{ urlquery . }}{{ end }}{{ with $labels.service_name }}&var-service={{ urlquery . }}{{ end }}
@@ -589,17 +589,17 @@ groups:
       severity: critical
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ or $labels.service_name $labels.job }}: {{ range query
           (printf `count(stallwatch:worker:silent{%[1]s})` $this)
         }}{{ printf "%.0f" .Value }} worker(s) do not answer{{ else }}workers answer again{{ end }}.{{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool",kind!~"bulkhead|tool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` $this)
         }} Stalled: {{ .Labels.pool }} ({{ .Labels.kind }}). Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         A frozen, dead or unreachable worker can raise no other alert.{{ range query
           (printf `topk(5, stallwatch:worker:silent{%[1]s})` $this)
-        }} Silent: {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Silent: {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       role: symptom
       dashboard_url: /d/stallwatch-overview?from=now-1h{{ with $labels.job }}&var-job={{ urlquery . }}{{ end }}{{ with $labels.service_name }}&var-service={{ urlquery . }}{{ end }}
       runbook_url: runbooks/StallwatchSilent.md
@@ -620,17 +620,17 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ or $labels.service_name $labels.job }}: {{ range query
           (printf `count(stallwatch:worker:silent{%[1]s})` $this)
         }}{{ printf "%.0f" .Value }} worker(s) do not answer{{ else }}workers answer again{{ end }}.{{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool",kind!~"bulkhead|tool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s,cause!="other_pool"})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s,cause!="other_pool"}[450s])))` $this)
         }} Stalled: {{ .Labels.pool }} ({{ .Labels.kind }}). Cause: {{ .Labels.cause }}{{ with .Labels.holder }}, held by {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ with .Labels.site }}, at {{ . }}{{ end }}.{{ end }}
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         A frozen, dead or unreachable worker can raise no other alert.{{ range query
           (printf `topk(5, stallwatch:worker:silent{%[1]s})` $this)
-        }} Silent: {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Silent: {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       role: symptom
       dashboard_url: /d/stallwatch-overview?from=now-1h{{ with $labels.job }}&var-job={{ urlquery . }}{{ end }}{{ with $labels.service_name }}&var-service={{ urlquery . }}{{ end }}
       runbook_url: runbooks/StallwatchSilent.md
@@ -689,7 +689,7 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") -}}
         {{ or $labels.service_name $labels.job }}: retries make {{ printf "%.1f" $value }} attempts per call{{ range query
           (printf `topk(1, last_over_time(stallwatch:retry_storm:factor{%[1]s}[150s]))` $this)
         }}, from {{ .Labels.holder }}{{ end }}.
@@ -716,15 +716,15 @@ groups:
       severity: warning
     annotations:
       summary: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         {{ or $labels.service_name $labels.job }}: a call to tool {{ $labels.pool }} hangs{{ range query
           (printf `topk(1, sum by (kind, pool, cause, holder, target, site) (stallwatch_stall_info{%[1]s})) or on () topk(1, sum by (kind, pool, cause, holder, target, site) (count_over_time(stallwatch_stall_info{%[1]s}[450s])))` $this)
         }}{{ with .Labels.site }} at {{ . }}{{ end }}{{ with .Labels.target }}, calling {{ . }}{{ end }}{{ end }}.
       description: |-
-        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` $labels.cluster $labels.namespace $labels.job $labels.service_name $labels.kind $labels.pool -}}
+        {{ $this := printf `cluster=%q,namespace=%q,job=%q,service_name=%q,kind=%q,pool=%q` (index $labels "cluster") (index $labels "namespace") (index $labels "job") (index $labels "service_name") (index $labels "kind") (index $labels "pool") -}}
         It has been open far longer than usual and receives nothing.{{ range query
           (printf `topk(1, stallwatch_stall_info{%[1]s})` $this)
-        }} Run `stallwatch stacks` on {{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
+        }} Run `stallwatch stacks` on {{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}.{{ end }}
       cause: hung_call
       role: symptom
       dashboard_url: /d/stallwatch-tools?from=now-1h{{ with $labels.job }}&var-job={{ urlquery . }}{{ end }}{{ with $labels.service_name }}&var-service={{ urlquery . }}{{ end }}

@@ -8,7 +8,7 @@ import yaml
 from stallwatch_alerts import alertmanager, kubernetes, rules, template
 from stallwatch_alerts.config import Config
 
-_NOTICE = "Written by `stallwatch alerts`. To change it, change the config file and run that again."
+NOTICE = "Written by `stallwatch alerts`. To change it, change the config file and run that again."
 _HERE = Path(__file__).parent
 # A wheel carries the runbooks inside the package; a clone has them beside it.
 _RUNBOOKS = _HERE / "runbooks" if (_HERE / "runbooks").is_dir() else _HERE.parent / "runbooks"
@@ -27,7 +27,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 def _yaml(document: object) -> str:
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
-    return f"# {_NOTICE}\n{text}"
+    return f"# {NOTICE}\n{text}"
 
 
 def files(config: Config) -> dict[str, str]:
@@ -37,7 +37,7 @@ def files(config: Config) -> dict[str, str]:
     return {
         "stallwatch.rules.yml": _yaml({"groups": groups}),
         "alertmanager.yml": _yaml(alertmanager.configuration(config)),
-        alertmanager.TEMPLATE_FILE: f"{{{{/* {_NOTICE} */}}}}\n\n{template.text()}",
+        alertmanager.TEMPLATE_FILE: f"{{{{/* {NOTICE} */}}}}\n\n{template.text()}",
         "kubernetes/prometheusrule.yaml": _yaml(kubernetes.prometheus_rule(config, groups)),
         "kubernetes/podmonitor.yaml": _yaml(kubernetes.pod_monitor(config)),
         **{f"runbooks/{path.name}": path.read_text("utf-8") for path in runbooks},

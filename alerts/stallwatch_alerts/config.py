@@ -18,6 +18,7 @@ from stallwatch_alerts.values import (
     Names,
     OneOrMany,
     Seconds,
+    SecretFile,
     Share,
     Text,
     Window,
@@ -116,19 +117,19 @@ class Override(Thresholds):
 
 
 class PagerDuty(_Section):
-    routing_key_file: Text = "/etc/alertmanager/secrets/pagerduty-routing-key"
+    routing_key_file: SecretFile = "/etc/alertmanager/secrets/pagerduty-routing-key"
     url: Address | None = None
 
 
 class Slack(_Section):
-    webhook_url_file: Text = "/etc/alertmanager/secrets/slack-webhook-url"
+    webhook_url_file: SecretFile = "/etc/alertmanager/secrets/slack-webhook-url"
     channel: Text | None = None
 
 
 class Webhook(_Section):
     url: Address | None = None
-    url_file: Text | None = None
-    token_file: Text | None = None
+    url_file: SecretFile | None = None
+    token_file: SecretFile | None = None
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:

@@ -64,6 +64,12 @@ def _base_address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _secret_file(path: str) -> str:
+    if "://" in path:
+        raise ValueError("must be the path of a file that holds the address, not the address")
+    return path
+
+
 def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -74,6 +80,7 @@ Share = Annotated[float, BeforeValidator(_share)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Factor = Annotated[float, Field(gt=1, le=1000)]
 Text = Annotated[str, Field(min_length=1)]
+SecretFile = Annotated[Text, AfterValidator(_secret_file)]
 LabelName = Annotated[str, AfterValidator(_label_name)]
 Address = Annotated[str, AfterValidator(_address)]
 BaseAddress = Annotated[str, AfterValidator(_base_address)]

@@ -18,7 +18,8 @@ _DIAGNOSIS = "kind, pool, cause, holder, target, site"
 def preamble(labels: Sequence[str], variable: str = "$this") -> str:
     """Sets a variable to matchers for the alert's own `labels`."""
     pattern = ",".join(f"{label}=%q" for label in labels)
-    values = " ".join(f"$labels.{label}" for label in labels)
+    # In vmalert, `$labels.cluster` is nil when there is no such label; `index` gives "".
+    values = " ".join(f'(index $labels "{label}")' for label in labels)
     return f"{{{{ {variable} := printf `{pattern}` {values} -}}}}\n"
 
 
@@ -43,7 +44,9 @@ def stall(config: Config, *filters: str) -> str:
 
 
 COUNT = '{{ printf "%.0f" .Value }}'
-WORKER = "{{ .Labels.instance }}{{ with .Labels.worker }} worker {{ . }}{{ end }}"
+WORKER = (
+    "{{ with .Labels.instance }}{{ . }}{{ end }}{{ with .Labels.worker }} worker {{ . }}{{ end }}"
+)
 HOLDER = (
     "{{ with .Labels.holder }}, held by {{ . }}{{ end }}"
     "{{ with .Labels.target }}, calling {{ . }}{{ end }}"
@@ -60,7 +63,8 @@ def occupancy(worst: object) -> str:
 
     return each(
         f"topk(1, {latest(worst)})",
-        "{{ $worker := printf `%s,instance=%q,worker=%q` $this .Labels.instance .Labels.worker }}"
+        "{{ $worker := printf `%s,instance=%q,worker=%q` $this "
+        '(index .Labels "instance") (index .Labels "worker") }}'
         + gauge(catalog.POOL_LEASED, f": {COUNT}")
         + gauge(catalog.POOL_LIMIT, f" of {COUNT}")
         + " leased"
@@ -79,7 +83,7 @@ def pool_diagnosis(config: Config) -> str:
     root = each(
         stall(config, 'cause!="other_pool"'),
         f": {CAUSE}",
-        matchers="(printf `%s,pool=%q` $service .Labels.target)",
+        matchers="(printf `%s,pool=%q` $service (index .Labels `target`))",
     )
     behind = " Stuck behind pool {{ .Labels.target }}" + root + "."
     known = (
