@@ -1,5 +1,6 @@
 """What is particular to the Redis and database pools."""
 
+import asyncio
 import gc
 
 import asyncpg
@@ -85,7 +86,7 @@ def test_a_password_with_an_unescaped_at_sign_stays_out_of_the_target():
 async def test_a_database_that_is_down_shows_as_connect_failures_and_not_as_leases():
     url = f"postgresql://app@127.0.0.1:{free_port()}/db"
     engine = stallwatch.watch(sqlalchemy.create_engine(url.replace(":", "+psycopg:", 1)), "engine")
-    lazy = await stallwatch.watch(asyncpg.create_pool(url, min_size=0, init_size=0), "asyncpg")
+    lazy = await stallwatch.watch(asyncpg.create_pool(url, min_size=0), "asyncpg")
     cache = stallwatch.watch(redis.Redis.from_url(f"redis://127.0.0.1:{free_port()}"), "cache")
 
     with pytest.raises(sqlalchemy.exc.OperationalError):
@@ -196,12 +197,14 @@ async def test_each_node_of_a_redis_cluster_is_a_pool():
 
         with redis.RedisCluster("127.0.0.1", port) as cluster:
             cluster.get("key")
-            assert pool(f"redis:{node}").acquired
+            assert [name for name in names() if name.startswith("redis:")] == [f"redis:{node}"]
         async with redis.asyncio.RedisCluster("127.0.0.1", port, max_connections=2) as cluster:
             stallwatch.watch(cluster, name="shards")
-            async with cancelled_afterwards(cluster.blpop("empty") for _ in range(2)):
-                await reaches(f"shards/{node}", limit=2, leased=2)
-            await reaches(f"shards/{node}", leased=0)
+            pops = asyncio.gather(*(cluster.blpop("jobs") for _ in range(2)))
+            await reaches(f"shards/{node}", limit=2, leased=2)
+            admin.rpush("jobs", 1, 2)
+            await pops
+            await reaches(f"shards/{node}", leased=0, acquired=2)
 
 
 def test_a_sentinel_pool_has_its_service_as_the_target(redis_port, tmp_path):

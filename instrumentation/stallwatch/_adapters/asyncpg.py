@@ -16,18 +16,20 @@ def install(hooks: Hooks, asyncpg: ModuleType) -> None:
     # By id, for pools that are named before they are awaited, and have no holders yet.
     names: dict[int, str] = {}
 
-    def track(pool: Any, holder: Any, origin: Origin) -> Pool:
-        # The pool takes no weak reference. It and its holders keep each other alive.
+    def track(pool: Any, origin: Origin) -> Pool:
+        # The pool takes no weak reference, but its queue does. Its holders already refer back to
+        # it, so one more such reference changes nothing about when it is collected.
+        pool._queue._stallwatch_pool = pool
         name = names.pop(id(pool), None)
-        return hooks.pool(pool, "db", _read, name=name, anchor=holder, origin=origin)
+        return hooks.pool(pool, "db", _read, name=name, anchor=pool._queue, origin=origin)
 
     def made(holder: Any, *_args: Any, **_kwargs: Any) -> None:
         if id(pool := holder._pool) not in pools.by_id:
-            track(pool, holder, store_origin(pool, "asyncpg", _by_address(pool)))
+            track(pool, store_origin(pool, "asyncpg", _by_address(pool)))
 
     def watch(pool: Any, name: str) -> None:
         if pool._holders:
-            track(pool, pool._holders[0], Origin(name))
+            track(pool, Origin(name))
         else:
             names[id(pool)] = name
 
@@ -35,7 +37,7 @@ def install(hooks: Hooks, asyncpg: ModuleType) -> None:
         if not pool._initialized or pool._closing or pool._closed:
             return None
         tracked = pools.by_id.get(id(pool))
-        tracked = tracked or track(pool, pool._holders[0], Origin(_by_address(pool)))
+        tracked = tracked or track(pool, Origin(_by_address(pool)))
         tracked.target = tracked.target or _target(pool)
         lease = tracked.ask(tracked.target)
         lease.timeouts = _timeouts(pool, argument(args, kwargs, 0, "timeout"))
@@ -78,12 +80,12 @@ def _timeouts(pool: Any, to_acquire: float | None) -> Timeouts:
     return timeouts(settings.get("timeout", 60), settings.get("command_timeout"), to_acquire)
 
 
-def _read(holder: Any) -> PoolState:
-    pool = holder._pool
+def _read(queue: Any) -> PoolState:
+    pool = queue._stallwatch_pool
     holders = list(pool._holders)
     idle = sum(each._con is not None and not each._in_use for each in holders)
-    pending = sum(not getter.done() for getter in list(pool._queue._getters))
-    leased = len(holders) - pool._queue.qsize() if pool._initialized else 0
+    pending = sum(not getter.done() for getter in list(queue._getters))
+    leased = len(holders) - queue.qsize() if pool._initialized else 0
     return PoolState(pool._maxsize, leased, idle, pending)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from stallwatch._adapters import _connections
 from stallwatch._adapters._connections import LEASE, calling, heard, is_a, read_tokens, timeouts
+from stallwatch._guard import Part
 from stallwatch._hooks import Hooks, argument
 from stallwatch._ledger.leases import HELD, Lease, last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -41,7 +42,10 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
             track(pool, _connections.store_origin(pool, "redis", f"redis:{_target(pool)}"))
 
     def ask(pool: Any, *_args: Any, **_kwargs: Any) -> Lease:
-        tracked = pools.by_id.get(id(pool)) or track(pool, Origin(f"redis:{_target(pool)}"))
+        tracked = pools.by_id.get(id(pool))
+        if tracked is None:
+            # A cluster replaces a node's pool at start-up, and the old one may linger.
+            tracked = track(pool, Origin(f"redis:{_target(pool)}", kept=not _is_for_cluster()))
         tracked.target = tracked.target or _target(pool)
         lease = tracked.ask(tracked.target)
         lease.standing = sys._getframe(2).f_code.co_name in _TAKES_FOR_GOOD
@@ -76,13 +80,20 @@ def _install_async_cluster(hooks: Hooks, cluster: ModuleType) -> None:
         origin = Origin(f"redis:{node.name}")
         return hooks.pool(node, "redis", read, anchor=node._free, origin=origin)
 
-    def ask(node: Any) -> Lease:
+    def ask(node: Any) -> Lease | None:
+        if node.server_type is None:
+            return None  # A seed, which is only asked for the list of nodes.
         return (pools.by_id.get(id(node)) or track(node)).ask(node.name)
 
     def watch(client: Any, name: str) -> None:
         for node in client.get_nodes():
             track(node).rename(name, node.name)
 
+    if not hasattr(cluster.ClusterNode, "release"):
+        # Say so only if it is used, and leave the other pools watched.
+        part, why = Part("redis-async-cluster"), "this redis-py has no ClusterNode.release"
+        hooks.before(cluster.ClusterNode, "acquire_connection", lambda _node: part.give_up(why))
+        return
     hooks.around(cluster.ClusterNode, "acquire_connection", ask, _granted, _failed)
     hooks.before(cluster.ClusterNode, "release", _release)
     hooks.watchable(cluster.RedisCluster, watch)

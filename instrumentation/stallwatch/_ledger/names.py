@@ -70,6 +70,12 @@ class Tracked(Generic[A]):
             del self.directory.by_id[self.key]
         self.leave()
 
+    def collected(self, _reference: object) -> None:
+        try:
+            self.forget()
+        except Exception as error:
+            self.part.fault(error)
+
     def leave(self) -> None:
         self.close()
         self.account.members.pop(self, None)
@@ -113,7 +119,7 @@ class Directory(Generic[A, T]):
         with self._lock:
             if known := self.by_id.get(tracked.key):
                 return known
-            tracked.ref = weakref.ref(anchor, lambda _: tracked.part.guard(tracked.forget)())
+            tracked.ref = weakref.ref(anchor, tracked.collected)
             self.place(tracked)
             self.by_id[tracked.key] = tracked
         return tracked
