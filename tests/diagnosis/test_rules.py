@@ -90,10 +90,12 @@ def test_any_evidence_gives_one_printable_stall_per_pool_and_real_roots(pools):
         assert stall.cause != "other_pool" or stall.target in roots
 
 
-def look(incidents, cause=None):
+def look(incidents, cause=None, backlog=0):
     stalls = diagnose(Evidence(10, (trouble("db", holding()),))) if cause else ()
     fresh = tuple(replace(stall, cause=cause) for stall in stalls)
-    incidents.update({("http", "db"): 30.0} if cause else {}, fresh, lambda: {"taken": cause})
+    incidents.update(
+        {("http", "db"): 30.0} if cause else {}, fresh, lambda: {"taken": cause}, backlog
+    )
     return [stall.cause for stall in incidents.stalls]
 
 
@@ -115,6 +117,13 @@ def test_a_healed_stall_keeps_its_main_cause_and_its_first_stacks(caplog):
     began, ended = caplog.messages
     assert began.startswith("stallwatch: stall (slow_dependency). The pool `db` is full")
     assert ended == "stallwatch: the stall of `db` (slow_dependency) ended after 30 s."
+
+
+def test_working_off_a_backlog_is_not_called_overload_until_it_stops_shrinking():
+    incidents = Incidents()
+    look(incidents, "slow_dependency", backlog=300)
+    seen = [look(incidents, "overload", backlog)[0] for backlog in (250, 200, 150, 150, 160)]
+    assert seen == ["slow_dependency"] * 4 + ["overload"]
 
 
 def test_only_the_last_few_incidents_are_kept():

@@ -12,6 +12,7 @@ from stallwatch._words import duration
 
 MAX_INCIDENTS = 5
 _MAX_STALLS_PER_INCIDENT = 50
+_RECOVERING = "It is recovering, and the queues are shrinking. Until a moment ago: "
 
 Key = tuple[str, str]
 """A stall's kind and pool."""
@@ -29,7 +30,8 @@ class Incident:
 
     def note(self, stall: Stall) -> None:
         key = (stall.kind, stall.pool)
-        if key in self.latest or len(self.latest) < _MAX_STALLS_PER_INCIDENT:
+        has_room = key in self.latest or len(self.latest) < _MAX_STALLS_PER_INCIDENT
+        if has_room and not stall.summary.startswith(_RECOVERING):
             self.latest.setdefault(key, {})[stall.cause] = stall
             self.looks[key, stall.cause] += 1
 
@@ -46,6 +48,7 @@ class Incidents:
     def __init__(self) -> None:
         self.recent: deque[Incident] = deque(maxlen=MAX_INCIDENTS)
         self.stalls: tuple[Stall, ...] = ()
+        self._backlog = 0
         self._challengers: dict[Key, tuple[str, ...]] = {}
 
     def update(
@@ -53,10 +56,19 @@ class Incidents:
         lasting: dict[Key, float],
         fresh: tuple[Stall, ...],
         take_stacks: Callable[[], dict[str, Any]],
+        backlog: int = 0,
     ) -> None:
-        """`lasting` has the age of every stall that goes on, and `fresh` any new diagnoses."""
+        """`lasting` has the age of every stall that goes on, and `fresh` any new diagnoses.
+
+        `backlog` is the number of callers in all queues.
+        """
+        is_recovering = backlog < self._backlog
+        self._backlog = backlog if fresh else self._backlog
         before = {(stall.kind, stall.pool): stall for stall in self.stalls}
-        current = {(s.kind, s.pool): self._steady(before.get((s.kind, s.pool)), s) for s in fresh}
+        current = {
+            (s.kind, s.pool): self._steady(before.get((s.kind, s.pool)), s, is_recovering)
+            for s in fresh
+        }
         for key in before.keys() & lasting.keys() - current.keys():
             current[key] = replace(before[key], seconds=lasting[key])
         self._challengers = {k: v for k, v in self._challengers.items() if k in current}
@@ -82,9 +94,14 @@ class Incidents:
                 *(root.pool, root.cause, duration(incident.ended - incident.began)),
             )
 
-    def _steady(self, old: Stall | None, new: Stall) -> Stall:
+    def _steady(self, old: Stall | None, new: Stall, is_recovering: bool) -> Stall:
         """One look can catch holders between two steps, so a change needs two in a row."""
         key, labels = (new.kind, new.pool), _labels(new)
+        # A pool that works off the backlog of a healed stall looks overloaded, and is not.
+        if old is not None and is_recovering and old.cause != new.cause == "overload":
+            self._challengers.pop(key, None)
+            summary = old.summary.removeprefix(_RECOVERING)
+            return replace(old, seconds=new.seconds, summary=_RECOVERING + summary)
         challenger, self._challengers[key] = self._challengers.get(key), labels
         if old is None or labels in (_labels(old), challenger):
             return new

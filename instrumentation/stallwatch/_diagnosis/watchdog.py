@@ -24,7 +24,8 @@ from stallwatch.catalog import LOOP_KIND, LOOP_POOL, TOOL_KIND
 _HISTORY_EVERY = 2.0
 _HISTORY_POINTS = 150
 # A diagnosis waits this many times as long as the last one took, which caps its share of a core.
-_REST_FACTOR = 200
+_REST_FACTOR = 150
+_MAX_REST = 5.0
 # Pools that fill together cross the line a moment apart. The root must not be left out.
 _NEARLY = 0.7
 
@@ -39,6 +40,7 @@ class Watchdog:
         self._pools: dict[str, PoolHistory] = {}
         self._loop = LoopHistory(stall_after)
         self._incidents = Incidents()
+        self._lasting: set[Key] = set()
         self._history: deque[dict[str, Any]] = deque(maxlen=_HISTORY_POINTS)
         self._next_diagnosis = self._next_history = 0.0
         camera.stalls = lambda: self._incidents.stalls if self._part.up else ()
@@ -93,13 +95,15 @@ class Watchdog:
 
         before = self._incidents.stalls
         if not lasting and not before:
+            self._lasting.clear()
             return
-        is_new = bool(lasting.keys() - {(stall.kind, stall.pool) for stall in before})
+        is_new, self._lasting = bool(lasting.keys() - self._lasting), set(lasting)
         fresh: tuple[Stall, ...] = ()
         if lasting and (is_new or now >= self._next_diagnosis):
             fresh = self._diagnose(now, silences)
         lasting |= {(stall.kind, stall.pool): stall.seconds for stall in fresh}
-        self._incidents.update(lasting, fresh, lambda: Stacks().dump())
+        backlog = sum(each.pending for each in snapshots)
+        self._incidents.update(lasting, fresh, lambda: Stacks().dump(), backlog)
         for listener in on_stalls:
             listener(self._incidents.stalls)
 
@@ -138,7 +142,7 @@ class Watchdog:
         for trouble in troubles:
             self._pools[trouble.pool.name].call_stalled()
         cost = time.thread_time() - started
-        self._next_diagnosis = now + max(self._interval * 1.5, cost * _REST_FACTOR)
+        self._next_diagnosis = now + max(self._interval * 1.5, min(cost * _REST_FACTOR, _MAX_REST))
         return stalls
 
     def _state(self) -> dict[str, Any]:
