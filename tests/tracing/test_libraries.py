@@ -1,6 +1,8 @@
 """Redis and database calls, and the frameworks other than FastAPI."""
 
 import asyncio
+import contextlib
+import socket
 
 import aiohttp
 import flask
@@ -99,3 +101,25 @@ def test_under_gevent_the_export_blocks_no_request(collector, dependency, tmp_pa
             eventually(lambda count=count: len(collector.spans) == 2 * count)
 
     assert set(collector.paths()) == {"GET /orders/<order>", "GET /orders/<order> > GET"}
+
+
+def test_requests_that_hold_every_wsgi_thread_are_sent_while_stuck(collector, dependency, tmp_path):
+    port = free_port()
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+        "STALLWATCH_PORT": free_port(),
+        "STALLWATCH_STALL_AFTER": 0.5,
+    }
+    app = f"{__name__}:make_flask('{dependency.url}/hold')"
+    server = ("gunicorn", "--threads", 2, "-b", f"127.0.0.1:{port}", app)
+    with (
+        running(STALLWATCH, "run", "--", *server, log=tmp_path / "log", env=env, cwd=ROOT),
+        contextlib.ExitStack() as stack,
+    ):
+        for _ in range(4):
+            visitor = eventually(lambda: socket.create_connection(("127.0.0.1", port)), 60)
+            stack.enter_context(visitor).sendall(b"GET /orders/1 HTTP/1.1\r\nhost: shop\r\n\r\n")
+        eventually(lambda: len(collector.spans) == 4, 60)
+
+    assert set(collector.paths()) == {"GET /orders/<order>", "GET /orders/<order> > GET"}
+    assert all(span.attributes["stallwatch.unfinished"] for span in collector.spans)

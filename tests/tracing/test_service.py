@@ -50,7 +50,7 @@ def test_among_thousands_the_few_that_matter_arrive_and_downstream_keeps_all(ser
     total, troubles = 3000, ("slow", "failed", "queued")
     kinds = {number: troubles[number // 200 % 3] for number in range(100, total, 200)}
     _, next_url = serve("downstream", launcher=(), OTEL_BSP_SCHEDULE_DELAY=200)
-    _, url = serve("service", NEXT=f"{next_url}/stock")
+    service, url = serve("service", NEXT=f"{next_url}/stock")
 
     async def load():
         numbers = iter(range(total))
@@ -73,6 +73,8 @@ def test_among_thousands_the_few_that_matter_arrive_and_downstream_keeps_all(ser
     wanted = {f"/work/{kind}/{number}" for number, kind in kinds.items()}
     eventually(lambda: wanted <= kept().keys())
     eventually(lambda: len(collector.named("GET /stock")) == total)
+    service.terminate()
+    service.wait(30)
     for path in wanted:
         names = {span.name for span in collector.spans if span.trace == kept()[path].trace}
         assert names >= {"execute_tool look_up", "GET"}

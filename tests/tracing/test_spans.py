@@ -15,9 +15,11 @@ from fastapi.responses import StreamingResponse
 from opentelemetry import trace
 
 import stallwatch
+from stallwatch._tracing import stock_httpx
+from stallwatch._tracing.keeping import Rate
 from tests.support import free_port
 from tests.tracing.collector import CLIENT, SERVER
-from tests.tracing.shop import make_shop, visit
+from tests.tracing.shop import make_shop, traceparent, visit
 
 ORDER = "GET /orders/{order}"
 TOOL = f"{ORDER} > invoke_agent clerk > execute_tool look_up"
@@ -229,14 +231,53 @@ def test_each_http_client_makes_a_span_that_the_next_service_joins(
     assert dependency.traceparents == [f"00-{call.trace}-{call.id}-01" if live else None]
 
 
-def test_the_httpx_instrumentor_captures_headers_on_request(tracing, collector, dependency):
-    from stallwatch._tracing.stock_httpx import _stock
+@pytest.mark.parametrize("burst", [0, 100], ids=["past its rate", "through the instrumentor"])
+def test_an_httpx_request_can_be_sent_again_and_keeps_its_own_headers(
+    tracing, collector, dependency, monkeypatch, burst
+):
+    monkeypatch.setattr(stock_httpx, "THROUGH_THE_INSTRUMENTOR", Rate(0, burst))
+    with tracing(), httpx.Client() as client:
+        request = client.build_request("GET", dependency.url)
+        for _ in range(2):
+            stallwatch.tool(client.send)(request)
+        stallwatch.tool(client.get)(dependency.url, headers=traceparent("01"))
 
-    _stock.cache_clear()
+    ours = [f"00-{span.trace}-{span.id}-01" for span in collector.named("GET")[:2]]
+    assert dependency.traceparents == [*ours, traceparent("01")["traceparent"]]
+    assert "traceparent" not in request.headers
+
+
+def test_http2_streams_are_client_spans_with_status(tracing, collector):
+    from hypercorn.asyncio import serve
+    from hypercorn.config import Config
+
+    async def app(scope, _receive, send):
+        if scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 204})
+            await send({"type": "http.response.body"})
+
+    async def run():
+        config, stop = Config.from_mapping(bind=[f"127.0.0.1:{free_port()}"]), asyncio.Event()
+        serving = asyncio.create_task(serve(app, config, shutdown_trigger=stop.wait))
+        transport = httpx.AsyncHTTPTransport(http1=False, http2=True, retries=8)
+        async with httpx.AsyncClient(transport=transport) as client, stallwatch.tool("fetch"):
+            await client.get(f"http://{config.bind[0]}")
+        stop.set()
+        await serving
+
+    with tracing():
+        asyncio.run(run())
+
+    assert collector.paths() == ["execute_tool fetch", "execute_tool fetch > GET"]
+    assert collector.one("GET").attributes["http.response.status_code"] == 204
+
+
+def test_the_httpx_instrumentor_captures_headers_on_request(tracing, collector, dependency):
+    stock_httpx._stock.cache_clear()
     capture = {"OTEL_INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT_RESPONSE": "content-type"}
     with tracing(**capture), stallwatch.tool("fetch"):
         httpx.get(dependency.url)
-    _stock.cache_clear()
+    stock_httpx._stock.cache_clear()
 
     assert collector.one("GET").attributes["http.response.header.content_type"] == [
         "application/json"

@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
+from fastapi import FastAPI
 
 import stallwatch
 from stallwatch._tracing import keeping
-from tests.support import until
-from tests.tracing.shop import make_shop, visitor
+from tests.support import eventually, until
+from tests.tracing.shop import make_shop, visit, visitor
 
 ORDER = "GET /orders/{order}"
 TOOL = f"{ORDER} > invoke_agent clerk > execute_tool look_up"
@@ -81,3 +82,36 @@ def test_a_stalled_route_is_traced_live_past_the_usual_rate(tracing, collector, 
     assert "stallwatch.kept" not in request.attributes
     children = [span.name for span in collector.spans if span.parent == request.id]
     assert children == ["invoke_agent clerk"]
+
+
+def test_a_hung_tool_is_sent_with_its_agent(tracing, collector):
+    @stallwatch.tool
+    async def ask(answer):
+        await answer
+
+    async def run():
+        for _ in range(50):
+            await ask(asyncio.sleep(0))
+        with stallwatch.agent("clerk"):
+            await ask(until(lambda: unfinished(collector), timeout=90))
+
+    with tracing(live=False):
+        asyncio.run(run())
+
+    assert [collector.lineage(span) for span in unfinished(collector)] == [
+        ["invoke_agent clerk"],
+        ["invoke_agent clerk", "execute_tool ask"],
+    ]
+
+
+def test_a_request_that_blocks_the_loop_is_sent(tracing, collector):
+    app = FastAPI()
+
+    @app.get("/report")
+    async def report():
+        eventually(lambda: unfinished(collector))
+
+    with tracing(live=False):
+        visit(app, "/report")
+
+    assert [span.name for span in unfinished(collector)] == ["GET /report"]

@@ -126,7 +126,9 @@ class Clients:
             note.span = note.story.outlet.start(shape, context)
             headers = outgoing(set_span_in_context(note.span, context))
         taken = {name.lower() for name in present} if headers else ()
-        return {} if any(name.lower() in taken for name in headers) else headers
+        if "traceparent" in taken:
+            return {}
+        return {name: value for name, value in headers.items() if name.lower() not in taken}
 
 
 def _lease() -> Lease | None:

@@ -13,7 +13,7 @@ from stallwatch._tracing import redact
 from stallwatch._tracing.notes import Attributes, Happening, Note, Record, Wait, note_of
 
 OPERATIONS = {"tool": "execute_tool", "agent": "invoke_agent"}
-_FAILED = ("error", "timeout")
+FAILED = ("error", "timeout")
 _MAX_DRIFT_NS = 1_000_000
 _offset_ns = 0
 
@@ -90,7 +90,7 @@ def _call(call: Call, note: Note) -> Shape:
     }
     if call.outcome != "ok":
         attributes["stallwatch.outcome"] = call.outcome
-    error = (note.error or f"{call.kind}_error") if call.outcome in _FAILED else ""
+    error = (note.error or f"{call.kind}_error") if call.outcome in FAILED else ""
     name = f"{operation} {call.name}"
     return Shape(
         name, SpanKind.INTERNAL, attributes, call.began, call.ended, error, note.happenings
@@ -127,7 +127,7 @@ def _outbound(lease: Lease, note: Note) -> Shape:
         attributes["server.address"] = label(lease.target)
     if lease.outcome != "ok":
         attributes["stallwatch.outcome"] = lease.outcome
-    error = (note.error or lease.outcome) if lease.outcome in _FAILED else ""
+    error = (note.error or lease.outcome) if lease.outcome in FAILED else ""
 
     if account.kind == "http":
         name = label(note.method) or "HTTP"

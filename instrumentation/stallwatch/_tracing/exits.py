@@ -40,6 +40,8 @@ def flushing(hooks: Hooks, flush: Callable[[], None]) -> Iterator[None]:
         os.register_at_fork(after_in_child=restore)
     hooks.on_import("uvicorn.server", after_serving)
     atexit.register(guarded)
+    # Earlier as well, while thread pools still work: the gRPC exporter needs one to load.
+    threading._register_atexit(guarded)  # type: ignore[attr-defined]
     try:
         yield
     finally:

@@ -51,7 +51,7 @@ class ExportQueue(SpanProcessor):
 
     def flush(self) -> None:
         """For exit. However often it is called, it waits `EXIT_PATIENCE` in all for a collector."""
-        if not self._unstarted and self._part.up and self._patience > 0:
+        if not self._unstarted and self._part.up and not self._is_closed and self._patience > 0:
             done, began = threading.Event(), monotonic()
             self._wake.put(done)
             done.wait(self._patience)

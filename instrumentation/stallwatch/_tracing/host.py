@@ -114,7 +114,7 @@ class Host:
         elif self._sampler is not None:
             trace_id = parent.trace_id or new_id(128)
             result = self._sampler.should_sample(context, trace_id, name, kind, attributes, links)
-            if not result.decision.is_sampled():
+            if not result.decision.is_sampled():  # type: ignore[no-untyped-call]
                 flags = TraceFlags(parent.trace_flags & ~_SAMPLED)
                 return _unsampled(trace_id, flags, result.trace_state)
             self._decided.result = result

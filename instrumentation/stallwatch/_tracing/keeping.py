@@ -16,7 +16,7 @@ LIVE = Rate(3, 10)
 LIVE_IN_A_STALL = Rate(5, 10)
 LATE = Rate(10, 100)
 """For each kind of trouble, so that a flood of one does not hide the others."""
-STUCK = Rate(10, 20)
+STUCK = Rate(5, 20)
 
 QUEUED_AFTER = 0.01
 GRAVE_WAIT = 0.1

@@ -36,6 +36,8 @@ class Story:
 
     is_live = False
     """Whether records become spans as they end. If not, they are kept until the root has ended."""
+    is_sampled = False
+    """The same, but for another provider's unsampled traces, which still get its empty spans."""
     is_undecided = False
     """Whether it is too early to tell if the application's own middleware makes the root span."""
     is_kept = False
@@ -52,6 +54,11 @@ class Story:
     def __init__(self, outlet: "Outlet") -> None:
         self.outlet = outlet
         self.records: list[Record] = []
+
+    def begin(self, root: SpanContext, parent: SpanContext | None) -> None:
+        self.is_sampled = root.trace_flags.sampled
+        self.is_live = self.is_sampled or not self.outlet.is_ours
+        self.trace_id, self.parent = root.trace_id, parent
 
     def identify(self) -> int:
         self.trace_id = self.trace_id or new_id(128)

@@ -127,18 +127,14 @@ def _start(
     attach(note.inside)
     if is_root:
         ours, parent = span.get_span_context(), get_current_span(context).get_span_context()
-        story.is_live = ours.trace_flags.sampled or not story.outlet.is_ours
-        story.trace_id = ours.trace_id
-        story.parent = parent if parent.is_valid else None
+        story.begin(ours, parent if parent.is_valid else None)
         note.span_id = 0 if ours.span_id == parent.span_id else ours.span_id
 
 
 def _adopt(note: Note, span: Span, context: Context, is_root: bool = True) -> None:
     note.span, note.inside, note.is_theirs = span, context, True
     if is_root:
-        story, theirs = note.story, span.get_span_context()
-        story.is_live = theirs.trace_flags.sampled or not story.outlet.is_ours
-        story.trace_id, story.parent = theirs.trace_id, getattr(span, "parent", None)
+        note.story.begin(span.get_span_context(), getattr(span, "parent", None))
 
 
 def _is_someone_elses(request: Request) -> bool:

@@ -10,6 +10,7 @@ from stallwatch._guard import Part
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import opening
+from stallwatch._tracing.describe import FAILED
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
 from stallwatch._tracing.keeping import (
     GRAVE_WAIT,
@@ -24,7 +25,6 @@ from stallwatch._tracing.outlets import Outlet
 from stallwatch._tracing.telling import duration, tell, tell_whole
 
 MAX_HAPPENINGS = 32
-_FAILED = ("error", "timeout")
 _OBSERVED = ("began", "routed", "ended", "asked", "queued", "waited", "released", "happened")
 
 
@@ -69,7 +69,7 @@ class Recorder:
         above: Note | None = activity.parent.trace if activity.parent else None
         is_root = above is None or above.story is not story
         status = activity.status if isinstance(activity, Request) else 0
-        if activity.outcome in _FAILED or status >= 499:
+        if activity.outcome in FAILED or status >= 499:
             note.error = _name(error)
             flag(story, "failed", is_grave=is_root and status != 499)
         if story.is_live or not is_root:
@@ -84,8 +84,7 @@ class Recorder:
             story.records.clear()
 
     def asked(self, lease: Lease) -> None:
-        if not lease.pool.is_cap:
-            self._follow(lease)
+        self._follow(lease)
 
     def queued(self, lease: Lease) -> None:
         if note := lease.trace or self._follow(lease):
@@ -111,7 +110,7 @@ class Recorder:
         self._last_released = (lease.account, lease.holder)
         if note is None or not is_call(lease):
             return
-        has_failed = lease.outcome in _FAILED
+        has_failed = lease.outcome in FAILED
         if has_failed:
             note.error = _name(error)
             flag(note.story, "failed")
@@ -148,7 +147,7 @@ class Recorder:
         if story is None or story.is_undecided:
             # No request or call, but the application has a span of its own open.
             story = Story(self.outlet)
-            story.is_live, story.parent, story.trace_id = True, parent, parent.trace_id
+            story.begin(parent, parent)
         lease.trace = note = Note(story)
         note.parent, note.is_theirs = parent, is_stock_client_span(span)
         if isinstance(span, Draft):

@@ -4,6 +4,9 @@ It injects the context, and captures the headers that OpenTelemetry's settings a
 would take in the queue and leave out the body, so it writes on a draft, which the lease's span
 then takes over. It is not installed globally: skipped requests never reach it, and the
 application can still install it with options of its own.
+
+It costs more than all the rest of a span. Past a rate, calls that have no headers to capture go
+without it, and get the same span and headers from `clients`.
 """
 
 import inspect
@@ -15,8 +18,13 @@ from opentelemetry import trace
 from opentelemetry.context import get_current
 
 from stallwatch._hooks import Function, Hooks
+from stallwatch._tracing import setting
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
+from stallwatch._tracing.keeping import Allowance, Rate
 from stallwatch._tracing.recorder import Recorder
+
+THROUGH_THE_INSTRUMENTOR = Rate(10, 30)
+_CAPTURE = "INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT"
 
 
 class _Drafter(trace.NoOpTracer):
@@ -29,8 +37,10 @@ class _Drafter(trace.NoOpTracer):
 class _Attempt:
     """Keeps a call's result away from the instrumentor, so that no fault in it can change that."""
 
-    def __init__(self, send: Function, transport: Any) -> None:
+    def __init__(self, send: Function, transport: Any, request: Any) -> None:
         self._send, self._transport = send, transport
+        # The instrumentor replaces them, and the application may send this request again.
+        self._headers = request.headers
         self.results: list[Any] = []
 
     def send(self, request: Any) -> Any:
@@ -39,6 +49,8 @@ class _Attempt:
         except Exception as error:
             self.results.append(error)
             return None
+        finally:
+            request.headers = self._headers
         return self.results[0]
 
     async def send_async(self, request: Any) -> Any:
@@ -47,6 +59,8 @@ class _Attempt:
         except Exception as error:
             self.results.append(error)
             return None
+        finally:
+            request.headers = self._headers
         return self.results[0]
 
     def result(self) -> Any:
@@ -68,17 +82,27 @@ def install(hooks: Hooks, recorder: Recorder) -> None:
 
 
 def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
+    allowance = Allowance(THROUGH_THE_INSTRUMENTOR)
+    captures = setting(*(f"{_CAPTURE}_{side}" for side in ("REQUEST", "RESPONSE")))
+
     @hooks.guard
-    def choose(side: str) -> Any:
+    def choose(side: str, request: Any) -> Any:
         span = trace.get_current_span()
-        is_live = recorder.outlet.is_ours and span.get_span_context().trace_flags.sampled
-        return _stock(side, httpx.__name__) if is_live and not is_stock_client_span(span) else None
+        is_wanted = (
+            recorder.outlet.is_ours
+            and span.get_span_context().trace_flags.sampled
+            and (captures or allowance.take())
+            and not is_stock_client_span(span)
+            # It would overwrite the caller's own.
+            and "traceparent" not in request.headers
+        )
+        return _stock(side, httpx.__name__) if is_wanted else None
 
     def wrap(original: Function) -> Function:
         def handle_request(self: Any, request: Any) -> Any:
-            if not get_current() or not (stock := choose("Sync")):
+            if not get_current() or not (stock := choose("Sync", request)):
                 return original(self, request)
-            attempt = _Attempt(original, self)
+            attempt = _Attempt(original, self, request)
             try:
                 stock.handle_request(request, attempt=attempt)
             except Exception as error:
@@ -89,9 +113,9 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     def wrap_async(original: Function) -> Function:
         async def handle_async_request(self: Any, request: Any) -> Any:
-            if not get_current() or not (stock := choose("Async")):
+            if not get_current() or not (stock := choose("Async", request)):
                 return await original(self, request)
-            attempt = _Attempt(original, self)
+            attempt = _Attempt(original, self, request)
             try:
                 await stock.handle_async_request(request, attempt=attempt)
             except Exception as error:

@@ -80,7 +80,14 @@ def _involved(stall: Stall) -> Iterable[list[Open]]:
         return [list(account.open) for (name,), account in tools.items() if name in names]
     account = pools.accounts.get(stall.pool)
     members = list(account.members) if account else []
-    return [list(leases) for pool in members for leases in (pool.held, pool.waiting) if leases]
+    copies: list[list[Open]] = [
+        list(side) for pool in members for side in (pool.held, pool.waiting)
+    ]
+    groups = [group for group in copies if group]
+    # A WSGI server takes its thread before there is a request for the lease to belong to.
+    if stall.kind == "threads" and groups and _story_of(groups[0][0]) is None:
+        groups.append(list(ledger.open_requests))
+    return groups
 
 
 def _routes(groups: list[list[Open]]) -> set[str]:
@@ -104,7 +111,7 @@ def _began(record: Open) -> float:
 def _may_be_sent(story: Story, record: Open) -> bool:
     if isinstance(record, Lease) and record.standing:
         return False
-    return story.is_live or story.outlet.keeps_late
+    return story.is_sampled or story.outlet.keeps_late
 
 
 def _add_open_records(chosen: dict[Story, list[Open]]) -> None:
