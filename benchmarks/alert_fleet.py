@@ -130,7 +130,9 @@ def measure(workers: int, stalled: float, folder: Path) -> str:
             cycles.append(sum(group["evaluationTime"] for group in groups))
         cpu = (sum(usage.cpu_times()[:2]) - before) / CYCLES
         alerts = api("alerts")["alerts"]
-        present = api(f"query?query=count({c.POOL_PENDING})")["result"][0]["value"][1]
+        present = api(f"query?query=count(count_over_time({c.POOL_PENDING}[5m])%3E=20)")["result"][
+            0
+        ]["value"][1]
     server.shutdown()
     assert int(present) == workers * sum(count for _, count in POOLS), "the fleet did not load"
     assert all(rule["health"] == "ok" for group in groups for rule in group["rules"])

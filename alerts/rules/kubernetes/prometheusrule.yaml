@@ -543,14 +543,24 @@ spec:
         (count by (cluster, namespace, job, instance, service_name, worker) (stallwatch_worker_up))
         or
         (
-          last_over_time(stallwatch:worker:known[10m])
-          and on (cluster, namespace, job, instance) up == 0
+          (
+            last_over_time(stallwatch:worker:known{worker!=""}[10m])
+            or
+            count by (cluster, namespace, job, instance, service_name, worker) (last_over_time(stallwatch_worker_up[10m]))
+          )
+          and on (cluster, namespace, job, instance)
+          (up == 0)
         )
         or
         (
           count by (cluster, namespace, job, instance) (
-            up{job=~".*stallwatch.*"} == 0
-            unless on (cluster, namespace, job, instance) last_over_time(stallwatch:worker:known{worker!=""}[10m])
+            (up{job=~".*stallwatch.*"} == 0)
+            unless on (cluster, namespace, job, instance)
+            (
+              last_over_time(stallwatch:worker:known{worker!=""}[10m])
+              or
+              count by (cluster, namespace, job, instance, service_name, worker) (last_over_time(stallwatch_worker_up[10m]))
+            )
           )
         )
     - record: stallwatch:worker:silent

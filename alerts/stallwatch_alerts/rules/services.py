@@ -79,8 +79,11 @@ def silent(config: Config) -> Alert:
 
     # `up` names no service, so remember each target's workers for as long as it is down.
     answering = by("count", worker, series(catalog.WORKER_UP))
-    remembered = f"last_over_time({known}[10m])\nand {on(target)} up == 0"
-    never_answered = f'{ours} == 0\nunless {on(target)} last_over_time({known}{{worker!=""}}[10m])'
+    lately = f'last_over_time({known}{{worker!=""}}[10m])\nor\n' + by(
+        "count", worker, f"last_over_time({series(catalog.WORKER_UP)}[10m])"
+    )
+    remembered = join(f"and {on(target)}", lately, "up == 0")
+    never_answered = join(f"unless {on(target)}", f"{ours} == 0", lately)
 
     def for_too_long(scope: Scope) -> str:
         window = duration(scope.thresholds.silent_for)
