@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 watchable: dict[type, Callable[[Any, str], object]] = {}
 
-# Where an SDK keeps its HTTP client, a transport the one it wraps, an async engine its own.
-_INNER = ("_client", "client", "root_client", "_transport", "transport", "sync_engine")
+# Where an SDK keeps its HTTP client, and a transport, async engine or ORM session what it wraps.
+_INNER = ("_client", "client", "root_client", "_transport", "transport", "sync_engine", "bind")
 _MAX_DEPTH = 3
 
 _part = Part("watch")

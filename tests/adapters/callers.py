@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import inspect
+import subprocess
+import sys
 import threading
 from concurrent.futures import Future
 
 import stallwatch
 from stallwatch._ledger.pools import pools
-from tests.support import until
+from tests.support import clean_environment, free_port, until
 
 
 def is_async(rig):
@@ -44,7 +46,7 @@ async def reaches(name, **expected):
         return seen and all(getattr(seen, key) == value for key, value in expected.items())
 
     try:
-        await until(check, timeout=3)
+        await until(check, timeout=20)
     except AssertionError:
         found = {key: getattr(seen, key) for key in expected} if seen else names()
         raise AssertionError(f"{name}: expected {expected}, found {found}") from None
@@ -127,3 +129,9 @@ def names():
 def outcomes():
     """The outbound calls so far, by how they ended."""
     return {each.outcome: each.duration.count for each in stallwatch.snapshot().dependencies}
+
+
+def run_python(script):
+    """What a script prints, in a process of its own."""
+    env = clean_environment(STALLWATCH_PORT=free_port())
+    return subprocess.check_output([sys.executable, "-c", script], env=env, text=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from urllib.parse import urlsplit
 
 import asyncpg
 import psycopg_pool
@@ -19,6 +20,7 @@ from tests.adapters.callers import (
     outcomes,
     pool,
     reaches,
+    run_python,
 )
 from tests.servers import PASSWORD, redis_server
 from tests.support import eventually, free_port, until
@@ -216,3 +218,20 @@ def test_a_sentinel_pool_has_its_service_as_the_target(redis_port, tmp_path):
 
     (holder,) = pool("master").holders
     assert (holder.target, holder.released, holder.leases) == ("orders", 1, 0)
+
+
+def test_djangos_pool_is_named_by_its_address_and_not_by_its_first_caller(postgres_url):
+    port = urlsplit(postgres_url).port
+    database = {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres", "USER": "app"}
+    database |= {"HOST": "127.0.0.1", "PORT": port, "OPTIONS": {"pool": {"max_size": 5}}}
+    script = f"""
+import stallwatch
+stallwatch.instrument()
+from django.conf import settings
+from django.db import connection
+settings.configure(DATABASES={{"default": {database}}})
+cursor = connection.cursor()
+print([(each.name, each.limit, each.leased) for each in stallwatch.snapshot().pools])
+connection.close_pool()
+"""
+    assert run_python(script) == f"[('psycopg:127.0.0.1:{port}/postgres', 5, 1)]\n"

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import subprocess
-import sys
 
 import aiohttp
 import anthropic
@@ -20,9 +18,18 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import stallwatch
-from tests.adapters.callers import failures, held_leases, in_thread, names, outcomes, pool, reaches
+from tests.adapters.callers import (
+    failures,
+    held_leases,
+    in_thread,
+    names,
+    outcomes,
+    pool,
+    reaches,
+    run_python,
+)
 from tests.servers import PASSWORD, accepts
-from tests.support import clean_environment, free_port, until
+from tests.support import free_port, until
 
 pytestmark = pytest.mark.usefixtures("watched")
 
@@ -230,6 +237,4 @@ client.get("{http_server.url}")
 seen = stallwatch.snapshot()
 print([(each.name, each.acquired) for each in seen.pools], all(seen.adapters.values()))
 """
-    env = clean_environment(STALLWATCH_PORT=free_port())
-    printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
-    assert printed == "[('api', 1)] True\n"
+    assert run_python(script) == "[('api', 1)] True\n"

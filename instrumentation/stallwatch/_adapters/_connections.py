@@ -56,7 +56,8 @@ def store_origin(made: object, library: str, by_address: str) -> Origin:
     A framework makes its pool for whichever caller is first, so that one is named `by_address`.
     """
     origin = origin_of(made)
-    if origin is None or not (origin.kept or origin.via.partition(".")[0] in ("", library)):
+    via = origin.via.partition(".")[0] if origin else ""
+    if origin is None or via == "django" or not (origin.kept or via in ("", library)):
         origin = Origin(by_address)
     return replace(origin, kept=origin.kept and activity.current.get() is None)
 

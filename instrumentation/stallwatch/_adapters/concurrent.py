@@ -49,7 +49,8 @@ def _install(hooks: Hooks, module: ModuleType) -> None:
 
         return submit
 
-    plan, refused, submitted = map(hooks.guard, (_plan, _Job.refused, _Job.submitted))
+    plan = hooks.guard(_plan)
+    refused, submitted = hooks.guard(_Job.refused), hooks.guard(_Job.submitted)
     executor = module.ThreadPoolExecutor
     hooks.after(executor, "__init__", made)
     hooks.wrap(executor, "submit", wrap_submit)
@@ -126,7 +127,8 @@ class _Job:
         self._luggage, self._heir = pack(), name_heir()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        hooks, tokens = self._hooks, []
+        hooks = self._hooks
+        tokens: list[Token[Any]] = []
         try:
             if hooks.up:
                 self._begin(tokens)

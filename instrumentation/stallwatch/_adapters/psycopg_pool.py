@@ -28,8 +28,7 @@ def install(hooks: Hooks, psycopg_pool: ModuleType) -> None:
     def track(pool: Any, origin: Origin | None = None) -> Pool:
         target = _target(pool)
         name = None if _UNNAMED.fullmatch(str(pool.name)) else str(pool.name)
-        by_address = f"psycopg:{target}" if target else "psycopg"
-        origin = origin or store_origin(pool, "psycopg_pool", by_address)
+        origin = origin or store_origin(pool, "psycopg_pool", _by_address(pool))
         tracked = hooks.pool(pool, "db", _read, name=name, origin=origin)
         tracked.target = tracked.target or target
         return tracked
@@ -38,7 +37,7 @@ def install(hooks: Hooks, psycopg_pool: ModuleType) -> None:
         track(pool)
 
     def ask(pool: Any, *args: Any, **kwargs: Any) -> Lease:
-        tracked = pools.by_id.get(id(pool)) or track(pool, Origin(f"psycopg:{_target(pool)}"))
+        tracked = pools.by_id.get(id(pool)) or track(pool, Origin(_by_address(pool)))
         timeout = argument(args, kwargs, 0, "timeout")
         tracked.timeouts = tracked.timeouts or {"pool": pool.timeout}
         lease = tracked.ask(tracked.target)
@@ -61,14 +60,25 @@ def install(hooks: Hooks, psycopg_pool: ModuleType) -> None:
         hooks.before(connection, "notifies", _listen)
 
 
-def _target(pool: Any) -> str:
-    """Empty if only a connection can tell. The settings may be functions, which we never call."""
+def _settings(pool: Any) -> dict[str, Any]:
+    """Empty if they come from functions, which we never call."""
     if callable(pool.conninfo) or callable(pool.kwargs):
-        return ""
+        return {}
     psycopg, settings = sys.modules["psycopg"], {}
     with contextlib.suppress(psycopg.Error):
         settings = psycopg.conninfo.conninfo_to_dict(pool.conninfo or "")
-    settings |= pool.kwargs or {}
+    return {**settings, **(pool.kwargs or {})}
+
+
+def _by_address(pool: Any) -> str:
+    """Only a database given by keyword is named. One from a mistyped URL could be a password."""
+    database = "" if callable(pool.kwargs) else (pool.kwargs or {}).get("dbname") or ""
+    return f"psycopg:{_target(pool)}/{database}".rstrip(":/")
+
+
+def _target(pool: Any) -> str:
+    """Empty if only a connection can tell."""
+    settings = _settings(pool)
     # An unescaped @ in a password puts the rest of the password in front of the host.
     host = str(settings.get("host") or "").rpartition("@")[2]
     port = str(settings.get("port") or 5432)

@@ -39,13 +39,13 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
     def made(pool: Any, *_args: Any, **_kwargs: Any) -> None:
         # A cluster's nodes come and go, so their addresses name them.
         if not _is_for_cluster():
-            track(pool, _connections.store_origin(pool, "redis", f"redis:{_target(pool)}"))
+            track(pool, _connections.store_origin(pool, "redis", _by_address(pool)))
 
     def ask(pool: Any, *_args: Any, **_kwargs: Any) -> Lease:
         tracked = pools.by_id.get(id(pool))
         if tracked is None:
             # A cluster replaces a node's pool at start-up, and the old one may linger.
-            tracked = track(pool, Origin(f"redis:{_target(pool)}", kept=not _is_for_cluster()))
+            tracked = track(pool, Origin(_by_address(pool), kept=not _is_for_cluster()))
         tracked.target = tracked.target or _target(pool)
         lease = tracked.ask(tracked.target)
         lease.standing = sys._getframe(2).f_code.co_name in _TAKES_FOR_GOOD
@@ -116,6 +116,11 @@ def _target(pool: Any) -> str:
     return str(named or f"{settings.get('host', 'localhost')}:{settings.get('port', 6379)}")
 
 
+def _by_address(pool: Any) -> str:
+    database = pool.connection_kwargs.get("db")
+    return f"redis:{_target(pool)}/{database}" if database else f"redis:{_target(pool)}"
+
+
 def _has_queue(pool: Any) -> bool:
     return hasattr(getattr(pool, "pool", None), "queue")
 
@@ -175,7 +180,8 @@ def _granted(lease: Lease, connection: Any) -> None:
 def _failed(lease: Lease, error: BaseException) -> None:
     # A full pool raises a ConnectionError, like a server that is down.
     is_full = lease.state < HELD and is_a(error, "ConnectionError")
-    lease.fail(error, ("timeout" if lease.queued else "rejected") if is_full else None)
+    waited = lease.queued or lease.pool.read is _read_queue
+    lease.fail(error, ("timeout" if waited else "rejected") if is_full else None)
 
 
 def _release(_pool: Any, *args: Any, **kwargs: Any) -> None:

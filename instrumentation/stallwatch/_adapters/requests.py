@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters._connections import client_origin
-from stallwatch._adapters.urllib3 import origins, set_origin
+from stallwatch._adapters.urllib3 import get_origin, set_origin
 from stallwatch._hooks import Hooks, argument
 from stallwatch._origins import Origin
 
@@ -19,25 +19,24 @@ def install(hooks: Hooks, requests: ModuleType) -> None:
 
 
 def _made(session: Any, *_args: Any, **_kwargs: Any) -> None:
-    if type(session).__hash__ is not None:
-        origins[session] = client_origin(session, "requests")
+    set_origin(session, client_origin(session, "requests"))
 
 
 def _origin_of_adapter(adapter: Any, *_args: Any, **_kwargs: Any) -> Origin | None:
-    manager = getattr(adapter, "poolmanager", None)
-    return None if manager is None else origins.get(manager)
+    return get_origin(getattr(adapter, "poolmanager", None))
 
 
 def _mounted(session: Any, *args: Any, **kwargs: Any) -> None:
     adapter = argument(args, kwargs, 1, "adapter")
     own = _origin_of_adapter(adapter)
     # An adapter that the application keeps may serve many sessions, so its own name stands.
-    if own is not None and not own.kept and type(session).__hash__ and session in origins:
-        _name_adapter(adapter, origins[session])
+    if own is not None and not own.kept and (origin := get_origin(session)):
+        _name_adapter(adapter, origin)
 
 
 def _name_proxy(origin: Origin, manager: Any) -> None:
-    origins[manager] = origin
+    if get_origin(manager) is not origin:
+        set_origin(manager, origin)
 
 
 def _name_adapter(adapter: Any, origin: Origin) -> None:
@@ -47,7 +46,6 @@ def _name_adapter(adapter: Any, origin: Origin) -> None:
 
 
 def _watch_session(session: Any, name: str) -> None:
-    if type(session).__hash__ is not None:
-        origins[session] = Origin(name)
+    set_origin(session, Origin(name))
     for adapter in session.adapters.values():
         _name_adapter(adapter, Origin(name))

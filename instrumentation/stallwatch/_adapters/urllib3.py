@@ -14,6 +14,7 @@ from stallwatch._adapters._connections import (
     client_origin,
     closed,
     heard,
+    is_a,
     is_exporting,
     read_tokens,
     timeouts,
@@ -23,15 +24,13 @@ from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
 
-_NOT_TIMEOUTS = ("NewConnectionError", "NameResolutionError")
-
 # A manager makes its pools as calls arrive, long after the application made the manager.
-origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
+_ORIGIN = "_stallwatch_origin"
 
 
 def install(hooks: Hooks, urllib3: ModuleType) -> None:
     def track(pool: Any) -> Pool:
-        origin, target = origins.get(pool), f"{pool.host}:{pool.port or _default_port(pool)}"
+        origin, target = get_origin(pool), f"{pool.host}:{pool.port or _default_port(pool)}"
         detail = target if origin else ""
         origin = origin or Origin(f"urllib3:{target}")
         tracked = hooks.pool(pool, "http", _read, origin=origin, detail=detail)
@@ -83,12 +82,17 @@ def install(hooks: Hooks, urllib3: ModuleType) -> None:
     _urllib3_retries.install(hooks, urllib3)
 
 
+def get_origin(obj: object) -> Origin | None:
+    origin = getattr(obj, _ORIGIN, None)
+    return origin if isinstance(origin, Origin) else None
+
+
 def set_origin(obj: Any, origin: Origin) -> None:
-    """Name a pool, or a manager with all the pools that it has and will have."""
-    origins[obj] = origin
+    """Name a session, a pool, or a manager with all the pools that it has and will have."""
+    setattr(obj, _ORIGIN, origin)
     if tracked := pools.by_id.get(id(obj)):
         tracked.rename(origin.name, tracked.target)
-    elif hasattr(obj, "pools"):
+    elif is_a(obj, "PoolManager"):
         for pool in list(obj.pools._container.values()):
             set_origin(pool, origin)
 
@@ -98,7 +102,7 @@ def _default_port(pool: Any) -> int:
 
 
 def _made(obj: Any, *_args: Any, **_kwargs: Any) -> None:
-    origins[obj] = client_origin(obj, "urllib3")
+    setattr(obj, _ORIGIN, client_origin(obj, "urllib3"))
 
 
 def _manager(manager: Any, *_args: Any, **_kwargs: Any) -> Any:
@@ -106,10 +110,7 @@ def _manager(manager: Any, *_args: Any, **_kwargs: Any) -> Any:
 
 
 def _inherit(manager: Any, pool: Any) -> None:
-    if origin := origins.get(manager):
-        origins[pool] = origin
-    else:
-        origins.pop(pool, None)
+    setattr(pool, _ORIGIN, get_origin(manager))
 
 
 def _read(pool: Any) -> PoolState:
@@ -126,7 +127,7 @@ def _dropped(reference: "weakref.ref[Lease]", _connection: object) -> None:
 
 
 def _refused(asked: tuple[Lease, Any], error: BaseException) -> None:
-    asked[0].fail(error, "timeout" if type(error).__name__ == "EmptyPoolError" else None)
+    asked[0].fail(error, "timeout" if is_a(error, "EmptyPoolError") else None)
 
 
 def _connected(connection: Any, *_args: Any, **_kwargs: Any) -> None:
@@ -137,7 +138,7 @@ def _connected(connection: Any, *_args: Any, **_kwargs: Any) -> None:
 def _requesting(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
     lease = calling(argument(args, kwargs, 0, "conn"))
     if lease is not None:
-        given = kwargs.get("timeout")
+        given: Any = kwargs.get("timeout")
         timeout = given if hasattr(given, "_read") else pool.timeout
         connect, read = (
             _seconds(each, timeout.total) for each in (timeout._connect, timeout._read)
@@ -163,7 +164,7 @@ def _answered(lease: Lease, response: Any) -> None:
 def _request_failed(lease: Lease, error: BaseException) -> None:
     if lease.connecting:
         # Its error for a refused connection inherits from the one for a timeout.
-        lease.fail(OSError() if type(error).__name__ in _NOT_TIMEOUTS else error)
+        lease.fail(OSError() if is_a(error, "NewConnectionError") else error)
     else:
         call_failed(lease, error)
 
