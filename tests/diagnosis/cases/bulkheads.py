@@ -26,7 +26,7 @@ async def sleeping_route():
     await at_once(45, lambda: client.get("/report/sales"))
 
 
-async def blocking_tool():
+def blocking_tool():
     from fastapi import FastAPI
 
     app = FastAPI()
@@ -39,7 +39,7 @@ async def blocking_tool():
     async def route():
         convert()
 
-    await client_of(app).get("/convert")
+    asyncio.run(client_of(app).get("/convert"))
 
 
 def many_short_blocks():
