@@ -46,11 +46,10 @@ def test_a_broken_service_gets_at_most_one_page(fleet, incident):
     assert len({page.group for page in pages}) == len(services)
 
 
-@each_incident
-def test_callers_of_a_broken_service_suffer_while_its_cpu_is_low(fleet, incident):
-    report = fleet.reports[incident]
-    assert report.during.figures.p99 > report.before.figures.p99
-    assert report.during.cpu < 0.5
+@pytest.mark.parametrize("incident", ["slow-tool", "tiny-pool", "retry-storm"])
+def test_most_callers_of_a_broken_service_get_no_answer(fleet, incident):
+    during = fleet.reports[incident].during.figures
+    assert during.errors > during.requests / 2
 
 
 @each_incident

@@ -1,5 +1,6 @@
 """The terminal while a replay runs: the story line by line, with the pools live below it."""
 
+import re
 import time
 
 from rich.console import Console, Group, RenderableType
@@ -16,6 +17,7 @@ from stallwatch_demo.replay.story import Progress
 
 BAR = 10
 RECENT = 10
+_OUR_PACKAGE = re.compile(r"^stallwatch_demo\.\w+\.")
 
 _STYLES: dict[Topic, str] = {
     "healthy": "green",
@@ -75,7 +77,7 @@ def pools(reading: Reading) -> Table:
         style = "red" if name in causes else "yellow" if pool.pending else "green"
         table.add_row(
             name.kind,
-            name.name,
+            _OUR_PACKAGE.sub("…", name.name),
             Text.assemble(("█" * filled, style), ("░" * (BAR - filled), "dim")),
             f"{pool.leased}/{pool.limit or '∞'}",
             str(pool.pending),
