@@ -103,7 +103,7 @@ def measure(workers: int, stalled: float, folder: Path) -> str:
     scrape = {
         "job_name": "loader",
         "honor_labels": True,
-        "scrape_interval": "3s",
+        "scrape_interval": "4s",
         "static_configs": [{"targets": [f"127.0.0.1:{server.server_port}"]}],
     }
     rules = [str(ROOT / "alerts/rules/stallwatch.rules.yml")]

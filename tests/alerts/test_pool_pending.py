@@ -22,7 +22,7 @@ def test_a_minute_and_one_scrape_of_queueing_always_pages(story, scrape, start):
     assert not story.episodes(severity="warning")
 
 
-@scrapes
+@pytest.mark.parametrize("scrape", [15, 30, 45, 60])
 @phases
 @given(lambda s, scrape, start: queues(s, lambda t: int((t - start) % 60 < 49), scrape=scrape))
 def test_under_fifty_seconds_in_each_minute_never_alerts(story, scrape, start):
@@ -81,6 +81,11 @@ def test_a_worker_that_is_killed_before_its_minute_is_up_still_pages(story):
 @given(lambda s: killed_by_its_probe(s, lambda t: int(t % 15 < 3)))
 def test_frequent_restarts_with_brief_queues_raise_nothing(story):
     assert not story.episodes(state=None)
+
+
+@given(lambda s: queues(s, lambda t: int(t % 60 < 45), restarts=(307,)).stall("overload"))
+def test_a_diagnosis_is_no_substitute_for_the_minute_unless_the_worker_keeps_dying(story):
+    assert not story.episodes("PoolPending")
 
 
 @given(lambda s: queues(s, lambda t: int(60 <= t < 150 or 300 <= t < 390)))
@@ -153,6 +158,7 @@ def bulkhead(story, cause, inbound_wait, **_):
     [
         (None, 30, False),
         ("overload", 30, False),
+        ("slow_dependency", None, False),
         ("slow_dependency", 0, False),
         ("slow_dependency", 0.5, False),
         ("slow_dependency", 10, False),

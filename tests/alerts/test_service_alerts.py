@@ -111,8 +111,9 @@ def test_two_minutes_of_silence_alert_for_as_long_as_it_lasts(
         {"down": during(240), "gone": 330},
         {"down": during(240, 330)},
         {"answers": during(240, 330, 0, 1)},
+        {"down": lambda t: t in (240, 360)},
     ],
-    ids=["scaled down", "terminating", "briefly down", "briefly frozen"],
+    ids=["scaled down", "terminating", "briefly down", "briefly frozen", "two failed scrapes"],
 )
 @given(lambda s, scrape, trouble: pods(s, 2, 2, scrape, **trouble))
 def test_scaling_down_or_a_brief_silence_raises_nothing(story, scrape, trouble):
