@@ -29,12 +29,15 @@ class StuckCalls:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._allowance = Allowance(STUCK)
+        self._next_round = 0.0
 
     def show(self, stalls: tuple[Stall, ...]) -> None:
         """Runs on the watchdog's thread, so it works on copies and tolerates records that end."""
         groups = [group for stall in stalls for group in _involved(stall)]
         self._recorder.stalled_routes = _routes(groups)
         if not groups:
+            self._next_round = 0.0
+        if not groups or monotonic() < self._next_round:
             return
         before = monotonic() - min(_MIN_AGE, max(stall.seconds for stall in stalls) / 2)
         chosen: dict[Story, list[Open]] = {}
@@ -46,6 +49,8 @@ class StuckCalls:
                     break
                 story.was_stuck, chosen[story] = True, [record]
         if chosen:
+            # This looks at every open record, so it is done for a whole burst at a time.
+            self._next_round = monotonic() + len(chosen) / STUCK.per_second
             _add_open_records(chosen)
         for story, records in chosen.items():
             _send(story, records)
