@@ -19,13 +19,13 @@ from .colours import (
 )
 from .page import dashboard, row
 from .panels import PER_MINUTE, PER_SECOND, SHARE, TIMES, graph, tile, timeline
-from .queries import Grouped, one_of, rate, select, total, within_step, worst
+from .queries import Grouped, one_of, rate, select, share_of_time, total, within_step, worst
 
 _KINDS = [kind for kind in catalog.KINDS if kind not in catalog.CONNECTION_KINDS]
 _BULKHEADS = one_of("kind", *_KINDS)
 
 _REJECTIONS = rate(catalog.POOL_FAILED, _BULKHEADS, one_of("reason", "rejected", "timeout"))
-_BLOCKED = rate(catalog.LOOP_BLOCKED_SECONDS)
+_BLOCKED = share_of_time(catalog.LOOP_BLOCKED_SECONDS)
 _AMPLIFICATION = Grouped(
     f"{total(rate(catalog.RETRY_ATTEMPTS), 'holder')} "
     f"/ ({total(rate(catalog.RETRY_CALLS), 'holder')} > 0)",
@@ -69,6 +69,28 @@ def build(limits: Thresholds) -> Dashboard:
         ),
         row(5, stalls.current()),
         row(
+            7,
+            _breaker_states(),
+            graph(
+                "Calls rejected by breakers",
+                "Calls that an open breaker turned away without trying. Each got a fallback or "
+                "an error.",
+                signals.breaker_rejections(),
+                colour=ERRORS,
+                unit=PER_SECOND,
+                width=7,
+            ),
+            graph(
+                "Breaker transitions",
+                "Changes per minute to each state, on all workers. A steady rhythm of open and "
+                "half_open means that the trial calls keep failing.",
+                total(f"60 * {rate(catalog.BREAKER_TRANSITIONS)}", "breaker", "to"),
+                colour=USAGE,
+                unit=PER_MINUTE,
+                width=7,
+            ),
+        ),
+        row(
             9,
             signals.fullness_graph("Occupancy of bulkheads and thread pools", limits, _BULKHEADS),
             signals.pending_graph(_BULKHEADS),
@@ -80,28 +102,6 @@ def build(limits: Thresholds) -> Dashboard:
                 colour=ERRORS,
                 unit=PER_SECOND,
                 link=links.from_series(links.POOLS, "pool"),
-            ),
-        ),
-        row(
-            7,
-            _breaker_states(),
-            graph(
-                "Calls rejected by breakers",
-                "Calls that an open breaker turned away without trying. Each got a fallback or "
-                "an error.",
-                signals.breaker_rejections(),
-                colour=ERRORS,
-                unit=PER_SECOND,
-                width=6,
-            ),
-            graph(
-                "Breaker transitions",
-                "Changes per minute to each state, on all workers. A steady rhythm of open and "
-                "half_open means that the trial calls keep failing.",
-                total(f"60 * {rate(catalog.BREAKER_TRANSITIONS)}", "breaker", "to"),
-                colour=USAGE,
-                unit=PER_MINUTE,
-                width=6,
             ),
         ),
         row(
@@ -120,7 +120,7 @@ def build(limits: Thresholds) -> Dashboard:
             graph(
                 "Event loop blocked",
                 "The share of time for which each service's worst worker ran code that does not "
-                "yield. Once that is a stall, the table above names the line.",
+                "yield. Once that is a stall, the table of stalls names the line.",
                 worst(_BLOCKED),
                 colour=WAITING,
                 unit=SHARE,
@@ -144,5 +144,5 @@ def _breaker_states() -> Panel:
         [("closed", HEALTHY), ("half open", STRAINED), ("open", FAILING)],
         rank=worst(f"avg_over_time({tripped}[$__range] @ end())", "breaker").expr,
         otherwise="no breakers",
-        width=12,
+        width=10,
     )

@@ -38,15 +38,12 @@ def to(uid: str, **chosen: str) -> DataLink:
 
 
 def from_row(uid: str, *variables: str) -> DataLink:
-    """A link filtered to the clicked row's service, and to its value of these variables."""
-    return _from("__data.fields", uid, variables)
+    """A link filtered to the row's service, with any of `variables` set to the clicked cell."""
+    # The raw value, since a cell's text may be shortened.
+    return to(uid, service="__data.fields.service_name", **dict.fromkeys(variables, "__value.raw"))
 
 
 def from_series(uid: str, *variables: str) -> DataLink:
-    """Likewise for the clicked line or lane."""
-    return _from("__field.labels", uid, variables)
-
-
-def _from(source: str, uid: str, variables: tuple[str, ...]) -> DataLink:
-    chosen = {name: f"{source}.{name}" for name in variables}
-    return to(uid, service=f"{source}.service_name", **chosen)
+    """A link filtered to the clicked line's service, and to its labels named in `variables`."""
+    chosen = {name: f"__field.labels.{name}" for name in variables}
+    return to(uid, service="__field.labels.service_name", **chosen)

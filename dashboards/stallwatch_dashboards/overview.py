@@ -10,9 +10,21 @@ from stallwatch_alerts.config import Thresholds
 from . import links, signals, stalls
 from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, if_any
 from .page import dashboard, row
-from .panels import PER_SECOND, SECONDS, SHARE, graph, tile
-from .queries import NONE, finished, mean, over_range, p99, rate, ratio, select, total, worst
-from .tables import Column, Label, table
+from .panels import NOTHING_FINISHED, PER_SECOND, SECONDS, SHARE, graph, tile
+from .queries import (
+    NONE,
+    above_zero,
+    finished,
+    mean,
+    over_range,
+    p99,
+    rate,
+    ratio,
+    select,
+    total,
+    worst,
+)
+from .tables import NAME_WIDTH, Column, Label, table
 
 _REQUESTS = catalog.REQUEST_DURATION
 _WORKERS = select(catalog.WORKER_UP)
@@ -60,7 +72,7 @@ def build(limits: Thresholds) -> Dashboard:
         row(6, stalls.current()),
         row(
             7,
-            stalls.order(width=13),
+            stalls.order(width=12),
             table(
                 "Fullest pools",
                 "Slots in use over the limit on each pool's fullest worker, and the callers "
@@ -74,8 +86,12 @@ def build(limits: Thresholds) -> Dashboard:
                     bar=True,
                 ),
                 Column("Queued", signals.pending(), steps=if_any(STRAINED), width=80),
-                labels={"pool": Label(link=links.from_row(links.POOLS, "pool"))},
-                width=11,
+                labels={
+                    "pool": Label(
+                        width=NAME_WIDTH, link=links.from_row(links.POOLS, "pool"), shorten=True
+                    )
+                },
+                width=12,
             ),
         ),
         row(
@@ -84,11 +100,12 @@ def build(limits: Thresholds) -> Dashboard:
                 "Request latency, P99",
                 "Of finished requests, for the stalled and the slowest services. Latency that "
                 "rises while CPU stays flat is the signature of a stall. A gap means that no "
-                "request finished. Dots open a trace.",
+                "request finished. Over a minute it is only a rough estimate. Dots open a trace.",
                 p99(_REQUESTS),
                 colour=DURATION,
                 unit=SECONDS,
                 rank=_SUSPECTS,
+                otherwise=NOTHING_FINISHED,
                 exemplar=True,
                 width=6,
             ),
@@ -99,6 +116,7 @@ def build(limits: Thresholds) -> Dashboard:
                 ratio(total(finished(_REQUESTS, 'status=~"5.."')), total(finished(_REQUESTS))),
                 colour=ERRORS,
                 unit=SHARE,
+                otherwise=NOTHING_FINISHED,
                 at_least=0.1,
                 width=6,
             ),
@@ -128,7 +146,7 @@ def build(limits: Thresholds) -> Dashboard:
                 "Breakers that are open",
                 "Breakers that are open or half open, on how many workers, and the calls that "
                 "they turn away. The dependency behind each is failing or has just failed.",
-                Column("Workers", replace(_OPEN, expr=f"{_OPEN} > 0"), steps=if_any(FAILING)),
+                Column("Workers", above_zero(_OPEN), steps=if_any(FAILING)),
                 Column(
                     "Rejected",
                     replace(_OPEN, expr=f"{signals.breaker_rejections()} and {_OPEN} > 0"),
@@ -136,7 +154,7 @@ def build(limits: Thresholds) -> Dashboard:
                     if_any(FAILING),
                 ),
                 labels={"breaker": Label(link=links.from_row(links.BULKHEADS), if_empty=NONE)},
-                width=13,
+                width=12,
             ),
             table(
                 "Where workers are silent",
@@ -144,7 +162,7 @@ def build(limits: Thresholds) -> Dashboard:
                 "Look for a frozen or killed process, or a closed metrics port.",
                 Column("Silent", _SILENT, steps=if_any(FAILING)),
                 labels={"instance": Label(if_empty=NONE)},
-                width=11,
+                width=12,
             ),
         ),
         row(7, stalls.history()),

@@ -44,8 +44,9 @@ def dashboard(uid: str, description: str, *rows: Row) -> Dashboard:
         tags=["stallwatch"],
         annotations=Annotations(
             [
-                _alerts("Pages", "critical", colours.FAILING),
-                _alerts("Warnings", "warning", colours.STRAINED),
+                _alerts("Pages", _firing("critical"), colours.FAILING),
+                # Bands add up, and a fleet's standing warnings would paint over the graphs.
+                _alerts("Warnings", f"max by (alertname) ({_firing('warning')})", colours.STRAINED),
             ]
         ),
         graphTooltip=GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
@@ -96,18 +97,21 @@ def _filter(name: str, query: str) -> Template:
     )
 
 
-def _alerts(name: str, severity: str, colour: str) -> dict[str, Any]:
+def _firing(severity: str) -> str:
     # The empty alternatives keep alerts that are about no one pool, or no one service.
-    firing = (
+    return within_step(
         f'ALERTS{{alertname=~"Stallwatch.+", {FIRING}, severity="{severity}", '
         'job=~"$job|", service_name=~"$service|", pool=~"$pool|"}'
     )
+
+
+def _alerts(name: str, expr: str, colour: str) -> dict[str, Any]:
     return {
         "name": name,
         "datasource": DATASOURCE,
         "enable": True,
         "iconColor": colour,
-        "expr": within_step(firing),
+        "expr": expr,
         "step": "15s",
         "titleFormat": "{{alertname}}",
         "tagKeys": "cluster,namespace,service_name,pool,breaker,tool",

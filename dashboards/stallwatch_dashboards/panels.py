@@ -19,6 +19,14 @@ PER_MINUTE = "suffix:/min"
 TIMES = "suffix:x"
 
 NO_DATA = "No data"
+NOTHING_FINISHED = "nothing finished"
+
+# Names are often module paths, whose telling end would be the part that is cut off.
+LONG_NAME, SHORTENED = r"(.{6}).{2,}(.{22})", "$1…$2"
+_SHORTEN_NAMES = {
+    "id": "renameByRegex",
+    "options": {"regex": f"/{LONG_NAME.replace('.', '[^ ]')}/g", "renamePattern": SHORTENED},
+}
 
 
 class Query(Target):  # type: ignore[misc]
@@ -88,7 +96,9 @@ def verdict(
     """The name of the one series on red, or the words `otherwise` on green."""
     query = Query(or_zero(named(series), name=otherwise), instant=True, legendFormat="{{name}}")
     arguments = common(title, description, [query], width)
-    return _stat(arguments, SECONDS, colours.if_any(colours.FAILING), link, "name", "background")
+    return _stat(
+        arguments, SECONDS, colours.if_any(colours.FAILING), link, "name", "background_solid"
+    )
 
 
 def _stat(
@@ -109,8 +119,10 @@ def _stat(
     )
 
 
-def lines(series: Grouped, *, suffix: str = "", exemplar: bool = False) -> Query:
-    expr = or_zero(named(series), name=NONE)
+def lines(
+    series: Grouped, *, suffix: str = "", otherwise: str = NONE, exemplar: bool = False
+) -> Query:
+    expr = or_zero(named(series), name=otherwise)
     return Query(expr, legendFormat="{{name}}" + suffix, exemplar=exemplar)
 
 
@@ -122,20 +134,21 @@ def graph(
     colour: str,
     unit: str = COUNT,
     rank: str | None = None,
+    otherwise: str = NONE,
     exemplar: bool = False,
     **settings: Any,
 ) -> Panel:
     """The few series that rank highest, in shades of one colour."""
-    query = lines(top(series, rank), exemplar=exemplar)
+    query = lines(top(series, rank), otherwise=otherwise, exemplar=exemplar)
     return layers(title, description, {colour: query}, unit=unit, **settings)
 
 
-def shares(title: str, description: str, series: Grouped, *, colour: str) -> Panel:
+def shares(title: str, description: str, series: Grouped, *, colour: str, width: int) -> Panel:
     """A stack in which the series with the highest peak stands out from the muted rest."""
     first = top(series, count=1)
     rest = replace(series, expr=f"{top(series)} unless topk(1, {over_range('max', series)})")
-    queries = {colour: lines(first), colours.MUTED[colour]: lines(rest)}
-    return layers(title, description, queries, stacked=True)
+    queries = {colour: lines(first), colours.MUTED[colour]: lines(rest, otherwise="no others")}
+    return layers(title, description, queries, stacked=True, width=width)
 
 
 def layers(
@@ -155,6 +168,7 @@ def layers(
     (first, _), *others = queries.items()
     steps = colours.from_value(line_at, colours.STRAINED) if line_at else colours.flat(first)
     fields = defaults(steps, color=_shades(first), links=[link] if link else [])
+    axis = {"axisSoftMax": at_least or (0.1 if unit == SECONDS else 1)}
     legend = {"showLegend": True, "sortBy": "Max", "sortDesc": True}
     return TimeSeries(
         **arguments,
@@ -170,10 +184,11 @@ def layers(
         thresholdsStyleMode="dashed" if line_at else "off",
         tooltipMode="multi",
         tooltipSort="desc",
+        transformations=[_SHORTEN_NAMES],
         unit=unit,
         valueMin=0,
         extraJson={
-            "fieldConfig": {"defaults": fields | {"custom": {"axisSoftMax": at_least or 1}}},
+            "fieldConfig": {"defaults": fields | {"custom": axis}},
             "options": {"legend": legend},
         },
     )
@@ -203,6 +218,7 @@ def timeline(
         fillOpacity=80,
         mappings=[colours.mapped({str(index): state for index, state in enumerate(states)})],
         rowHeight=0.85,
+        transformations=[_SHORTEN_NAMES],
         extraJson={
             "fieldConfig": {"defaults": fields | {"color": {"fixedColor": colours.NO_DATA}}},
             "options": {"legend": {"showLegend": False}},

@@ -8,13 +8,25 @@ from stallwatch_alerts.config import Thresholds
 from . import links, signals, stalls
 from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, WAITING, if_any, rising_to
 from .page import Row, dashboard, row, section
-from .panels import PER_SECOND, SECONDS, SHARE, graph, shares, tile
-from .queries import Grouped, mean, over_range, p99, rate, select, top, total, worst
-from .tables import Column, Label, table
+from .panels import NOTHING_FINISHED, PER_SECOND, SECONDS, SHARE, graph, shares, tile
+from .queries import (
+    Grouped,
+    above_zero,
+    mean,
+    over_range,
+    p99,
+    rate,
+    select,
+    share_of_time,
+    top,
+    total,
+    worst,
+)
+from .tables import NAME_WIDTH, Column, Label, table
 
 _WORKER = ("pool", "instance", "worker")
 _MOST_WORKERS = 50
-_TIME_QUEUED = worst(rate(catalog.POOL_QUEUED_SECONDS), "pool")
+_TIME_QUEUED = worst(share_of_time(catalog.POOL_QUEUED_SECONDS), "pool")
 
 
 def build(limits: Thresholds) -> Dashboard:
@@ -45,16 +57,17 @@ def build(limits: Thresholds) -> Dashboard:
         row(5, stalls.current()),
         row(
             9,
-            signals.fullness_graph("Leased against limit", limits),
+            signals.fullness_graph("Leased against limit", limits, width=7),
             shares(
                 "Who holds the slots",
                 "Mean slots held by each tool, route or function, stacked. The one with the "
                 "highest peak is in strong blue. A band that swells as the pool fills is the "
                 "culprit. Choose one pool to see how it is shared.",
-                total(rate(catalog.POOL_HOLDER_SECONDS), "pool", "holder"),
+                total(rate(catalog.POOL_HOLDER_SECONDS), "holder", "pool"),
                 colour=USAGE,
+                width=10,
             ),
-            signals.pending_graph(),
+            signals.pending_graph(width=7),
         ),
         section("Workers"),
         row(7, _workers(limits)),
@@ -64,7 +77,7 @@ def build(limits: Thresholds) -> Dashboard:
                 "Share of time queued, by worker",
                 "The workers that queued most. One line at 100% above the rest is a wedged "
                 "worker, which a restart clears. All at 100% is a fault that they share.",
-                worst(rate(catalog.POOL_QUEUED_SECONDS), *_WORKER),
+                worst(share_of_time(catalog.POOL_QUEUED_SECONDS), *_WORKER),
                 colour=WAITING,
                 unit=SHARE,
                 width=12,
@@ -104,12 +117,14 @@ def _workers(limits: Thresholds) -> Panel:
             signals.fullness_steps(limits),
             width=140,
             bar=True,
+            missing_is_zero=False,
         ),
         Column("Leased", of_worst(select(catalog.POOL_LEASED)), width=80),
-        Column("Limit", of_worst(select(catalog.POOL_LIMIT)), width=70),
+        Column("Limit", of_worst(select(catalog.POOL_LIMIT)), width=70, missing_is_zero=False),
         Column("Oldest lease", of_worst(lease), SECONDS, width=110),
         labels={
-            "instance": Label(link=links.from_row(links.POOLS, "instance", "pool")),
+            "pool": Label(width=NAME_WIDTH, link=links.from_row(links.POOLS, "pool"), shorten=True),
+            "instance": Label(link=links.from_row(links.POOLS, "instance")),
             "worker": Label(width=80),
         },
     )
@@ -131,11 +146,13 @@ def _waiting() -> list[Row]:
             graph(
                 "Wait time, P99",
                 "Of waits that have ended, failed ones included. A flat top is usually the pool's "
-                "timeout. A gap means that no wait ended: see the oldest wait.",
+                "timeout. A gap means that no wait ended: see the oldest wait. Dots open a "
+                "trace.",
                 p99(catalog.POOL_WAIT, "pool"),
                 colour=WAITING,
                 unit=SECONDS,
                 rank=over_range("max", mean(catalog.POOL_WAIT, "pool")),
+                otherwise=NOTHING_FINISHED,
                 exemplar=True,
             ),
             graph(
@@ -153,15 +170,17 @@ def _waiting() -> list[Row]:
                 "Who waits",
                 "Mean callers queued for each tool, route or function, stacked. One that waits "
                 "here but holds few slots is a victim, and wants a pool of its own.",
-                total(rate(catalog.POOL_WAITER_SECONDS), "pool", "waiter"),
+                total(rate(catalog.POOL_WAITER_SECONDS), "waiter", "pool"),
                 colour=WAITING,
+                width=10,
             ),
             graph(
                 "Failed attempts, by reason",
                 "Callers that got no slot: timeout (they waited and gave up), rejected (turned "
                 "away at once), cancelled, or error (such as a failure to connect).",
-                total(rate(catalog.POOL_FAILED), "pool", "reason"),
+                total(rate(catalog.POOL_FAILED), "reason", "pool"),
                 colour=ERRORS,
+                width=7,
                 unit=PER_SECOND,
             ),
             graph(
@@ -172,6 +191,7 @@ def _waiting() -> list[Row]:
                 colour=USAGE,
                 unit=PER_SECOND,
                 rank=over_range("max", _TIME_QUEUED),
+                width=7,
             ),
         ),
     ]
@@ -190,7 +210,7 @@ def _holding() -> list[Row]:
                 colour=DURATION,
                 unit=SECONDS,
                 rank=over_range("max", mean(catalog.POOL_HOLD, "pool")),
-                exemplar=True,
+                otherwise=NOTHING_FINISHED,
             ),
             graph(
                 "Oldest open lease",
@@ -215,9 +235,15 @@ def _holding() -> list[Row]:
                 "Slots in use at this moment, by holder and remote host, on all workers. Many "
                 "slots towards one target point at that dependency.",
                 Column(
-                    "Slots", total(select(catalog.POOL_HOLDER_LEASES), "pool", "holder", "target")
+                    "Slots",
+                    above_zero(
+                        total(select(catalog.POOL_HOLDER_LEASES), "pool", "holder", "target")
+                    ),
                 ),
-                labels={"holder": Label(link=links.from_row(links.TOOLS))},
+                labels={
+                    "service_name": Label(width=130),
+                    "holder": Label(link=links.from_row(links.TOOLS)),
+                },
             ),
         ),
     ]

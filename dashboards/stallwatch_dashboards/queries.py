@@ -52,6 +52,11 @@ def rate(metric: Metric, *matchers: str, suffix: str = "") -> str:
     return f"rate({select(metric, *matchers, suffix=suffix)}[$__rate_interval])"
 
 
+def share_of_time(seconds: Metric) -> str:
+    """Jitter in the time of a scrape can push the bare rate past 100%."""
+    return f"clamp_max({rate(seconds)}, 1)"
+
+
 def finished(histogram: Metric, *matchers: str) -> str:
     """Observations per second."""
     return rate(histogram, *matchers, suffix="_count")
@@ -68,6 +73,10 @@ def total(expr: str, *by: str) -> Grouped:
 def worst(expr: str, *by: str) -> Grouped:
     """The highest worker's value, which a mean over workers would hide."""
     return Grouped(f"max by ({_labels(by)}) ({expr})", by)
+
+
+def above_zero(series: Grouped) -> Grouped:
+    return replace(series, expr=f"{series} > 0")
 
 
 def ratio(part: Grouped, whole: Grouped) -> Grouped:

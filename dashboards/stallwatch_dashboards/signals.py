@@ -77,7 +77,7 @@ def open_breakers_tile() -> Panel:
     )
 
 
-def fullness_graph(title: str, limits: Thresholds, *matchers: str) -> Panel:
+def fullness_graph(title: str, limits: Thresholds, *matchers: str, width: int = 8) -> Panel:
     return graph(
         title,
         "Slots in use over the limit, on each pool's fullest worker. The dashed line is the "
@@ -88,10 +88,11 @@ def fullness_graph(title: str, limits: Thresholds, *matchers: str) -> Panel:
         unit=SHARE,
         line_at=limits.near_limit,
         link=links.from_series(links.POOLS, "pool"),
+        width=width,
     )
 
 
-def pending_graph(*matchers: str) -> Panel:
+def pending_graph(*matchers: str, width: int = 8) -> Panel:
     return graph(
         "Callers queued (pending)",
         "Callers waiting for a slot, on all workers. A ramp means that they arrive faster than "
@@ -99,4 +100,5 @@ def pending_graph(*matchers: str) -> Panel:
         pending(*matchers),
         colour=WAITING,
         link=links.from_series(links.POOLS, "pool"),
+        width=width,
     )

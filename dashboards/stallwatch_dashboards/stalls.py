@@ -10,22 +10,23 @@ from . import links
 from .colours import FAILING, HEALTHY, STRAINED
 from .panels import SECONDS, timeline, verdict
 from .queries import NONE, Grouped, over_range, select, total, within_step, worst
-from .tables import Column, Label, table
+from .tables import NAME_WIDTH, Column, Label, table
 
 _DIAGNOSIS = ("pool", "cause", "holder", "target", "site")
 _KNOCK_ON: catalog.Cause = "other_pool"
 
 _LABELS = {
-    "service_name": Label(width=150, link=links.from_row(links.OVERVIEW)),
-    "pool": Label(link=links.from_row(links.POOLS, "pool")),
+    "service_name": Label(width=130, link=links.from_row(links.OVERVIEW)),
+    "pool": Label(width=NAME_WIDTH, link=links.from_row(links.POOLS, "pool"), shorten=True),
     "cause": Label(
-        width=150,
+        width=140,
         if_empty=NONE,
         values={cause: (cause, FAILING) for cause in catalog.CAUSES}
         | {_KNOCK_ON: (_KNOCK_ON, STRAINED), NONE: ("No stall", HEALTHY)},
     ),
-    "holder": Label(link=links.from_row(links.TOOLS)),
-    "site": Label(width=340),
+    "holder": Label(width=NAME_WIDTH, link=links.from_row(links.TOOLS), shorten=True),
+    "target": Label(shorten=True),
+    "site": Label(width=NAME_WIDTH, shorten=True),
 }
 
 
@@ -65,8 +66,8 @@ def current(*matchers: str) -> Panel:
         "Each worker's own diagnosis. Red is a cause in this pool. Orange, other_pool, is a "
         "knock-on: the pool to fix is the one under Target. Holder has the most slots, and Line "
         "is where it is in your code. Click a pool or a holder for more.",
-        Column("For", worst(_age(*matchers), *_DIAGNOSIS), SECONDS),
-        Column("Workers", total(select(catalog.STALL_INFO, *matchers), *_DIAGNOSIS), width=90),
+        Column("For", worst(_age(*matchers), *_DIAGNOSIS), SECONDS, width=90),
+        Column("Workers", total(select(catalog.STALL_INFO, *matchers), *_DIAGNOSIS), width=80),
         labels=_LABELS,
     )
 

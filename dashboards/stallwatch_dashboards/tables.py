@@ -7,10 +7,12 @@ from grafanalib.core import DataLink, Panel, Table, TableSortByField
 
 from . import colours
 from .colours import Steps
-from .panels import COUNT, SHARE, Query, common, defaults, override
+from .panels import COUNT, LONG_NAME, SHARE, SHORTENED, Query, common, defaults, override
 from .queries import SERVICE_LABELS, Grouped, or_zero
 
 BLANK = "-"
+NAME_WIDTH = 235
+"""Room for a shortened name."""
 _HEADINGS = {"service_name": "Service", "site": "Line"}
 
 
@@ -20,6 +22,7 @@ class Label:
 
     width: int | None = None
     link: DataLink | None = None
+    shorten: bool = False
     values: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The (text, background) for each value."""
     if_empty: str = BLANK
@@ -31,6 +34,10 @@ class Label:
             settings["custom.width"] = self.width
         if self.link:
             settings["links"] = [self.link]
+        if self.shorten:
+            shortened = {"pattern": LONG_NAME, "result": {"text": SHORTENED}}
+            settings["mappings"] = [{"type": "regex", "options": shortened}]
+            settings["custom.inspect"] = True
         if self.values:
             settings["mappings"] = [colours.mapped(self.values)]
             settings["custom.cellOptions"] = {"type": "color-background", "mode": "basic"}
@@ -47,9 +54,17 @@ class Column:
     steps: Steps | None = None
     width: int = 100
     bar: bool = False
+    missing_is_zero: bool = True
+
+    def filled(self, rows: str) -> str:
+        """A value for each of the rows. A query with no result would lose its whole column."""
+        return f"({self.series}) or {0 if self.missing_is_zero else 'NaN'} * ({rows})"
 
     def settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {"unit": self.unit, "custom.width": self.width}
+        if not self.missing_is_zero:
+            blank = {"match": "nan", "result": {"text": BLANK, "color": colours.NO_DATA}}
+            settings["mappings"] = [{"type": "special", "options": blank}]
         if self.unit == SHARE:
             settings["decimals"] = 0
         if self.steps:
@@ -71,10 +86,11 @@ def table(
 ) -> Panel:
     """A table with the highest value of its first column on top, or else with the `earliest`."""
     first, *others = columns
-    labels = {"job": Label(width=100)} | labels
+    labels = {"job": Label(width=125)} | labels
     named = ("service_name", *first.series.by)
     placeholder = {label: labels.get(label, Label()).if_empty for label in (*named, "job")}
-    exprs = [or_zero(first.series.expr, **placeholder), *(c.series.expr for c in others)]
+    rows = or_zero(first.series.expr, **placeholder)
+    exprs = [rows, *(column.filled(rows) for column in others)]
     queries = [Query(expr, instant=True, format="table") for expr in exprs]
     arguments = common(title, description, queries, width)
 

@@ -9,7 +9,7 @@ from stallwatch_alerts.config import Thresholds
 from . import links, stalls
 from .colours import DURATION, ERRORS, FAILING, STRAINED, USAGE, WAITING, from_value
 from .page import Row, dashboard, row, section
-from .panels import PER_SECOND, SECONDS, SHARE, graph, layers, lines, tile
+from .panels import NOTHING_FINISHED, PER_SECOND, SECONDS, SHARE, graph, layers, lines, tile
 from .queries import (
     Grouped,
     finished,
@@ -96,8 +96,8 @@ def build(limits: Thresholds) -> Dashboard:
                 Column("Queued", _QUEUED, steps=from_value(0.1, STRAINED)),
                 Column("Remote", _REMOTE),
                 Column("Calls", total(finished(_TOOLS), "tool"), PER_SECOND),
-                Column("Failing", _failing(_TOOLS), SHARE, failing),
-                Column("P99", p99(_TOOLS, "tool"), SECONDS),
+                Column("Failing", _failing(_TOOLS), SHARE, failing, missing_is_zero=False),
+                Column("P99", p99(_TOOLS, "tool"), SECONDS, missing_is_zero=False),
                 labels={"service_name": Label(link=links.from_row(links.POOLS))},
             ),
         ),
@@ -121,7 +121,7 @@ def build(limits: Thresholds) -> Dashboard:
             ),
         ),
         section("Tools"),
-        _rate_errors_latency(_TOOLS, "Tool calls", "Time queued for a slot is included."),
+        _rate_errors_latency(_TOOLS, "Tool calls", "It includes queueing. Dots open a trace."),
         section("Dependencies"),
         _rate_errors_latency(
             catalog.DEPENDENCY_DURATION,
@@ -129,7 +129,9 @@ def build(limits: Thresholds) -> Dashboard:
             "Queueing is left out, so a slow line here is the remote end.",
         ),
         section("Agents"),
-        _rate_errors_latency(catalog.AGENT_DURATION, "Agent runs", "It includes their tools."),
+        _rate_errors_latency(
+            catalog.AGENT_DURATION, "Agent runs", "It includes their tool calls. Dots open a trace."
+        ),
         row(
             9,
             graph(
@@ -187,15 +189,17 @@ def _rate_errors_latency(histogram: Metric, calls: str, latency_note: str) -> Ro
             _failing(histogram),
             colour=ERRORS,
             unit=SHARE,
+            otherwise=NOTHING_FINISHED,
             at_least=0.1,
         ),
         graph(
             f"{calls}, P99 latency",
-            f"Of those that finished. {latency_note} Dots open a trace.",
+            f"Of those that finished. {latency_note}",
             p99(histogram, by),
             colour=DURATION,
             unit=SECONDS,
             rank=over_range("max", mean(histogram, by)),
-            exemplar=True,
+            otherwise=NOTHING_FINISHED,
+            exemplar=histogram is not catalog.DEPENDENCY_DURATION,
         ),
     )

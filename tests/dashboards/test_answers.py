@@ -35,7 +35,14 @@ def view(tmp_path_factory):
 @each_panel
 def test_an_idle_service_with_no_pools_tools_or_breakers_shows_zeros(view, panel):
     series = view("bare").series(panel)
-    assert {value for one in series for value in one.values} == {0}
+    # NaN is a table's blank cell, such as the limit of no pool.
+    blank = {"NaN"} if panel["type"] == "table" else set()
+    assert {value for one in series for _, value in one.points} - blank == {"0"}
+
+
+@each_panel
+def test_no_query_of_an_idle_service_is_empty(view, panel):
+    assert all(view("bare").run(target) for target in panel["targets"])
 
 
 @each_panel

@@ -95,7 +95,7 @@ def test_data_links_keep_time_and_filters_and_encode_what_was_clicked(dashboard)
         uid, parameters = re.fullmatch(r"/d/(.+)\?\$\{__url_time_range}&(.+)", url).groups()
         assert uid in UIDS
         for name, parameter in zip(["datasource", *FILTERS], parameters.split("&"), strict=True):
-            clicked = rf"var-{name}=\$\{{__\w+\.\w+\.\w+:percentencode}}"
+            clicked = rf"var-{name}=\$\{{__[\w.]+:percentencode}}"
             assert parameter == f"${{{name}:queryparam}}" or re.fullmatch(clicked, parameter)
 
 
@@ -170,8 +170,16 @@ def test_a_metric_has_one_colour_on_every_graph():
     assert set(seen.values()) == {"blue", "purple", "orange", "red"}
 
 
-def test_every_latency_graph_asks_for_exemplars():
-    graphs = [panel for panel in PANELS.values() if panel["type"] == "timeseries"]
-    targets = [t for panel in graphs for t in panel["targets"] if "_bucket" in t["expr"]]
-    assert targets
-    assert all(target["exemplar"] for target in targets)
+def test_the_graphs_that_promise_a_trace_ask_for_exemplars():
+    promising = [name for name, p in PANELS.items() if "open a trace" in p["description"]]
+    assert "tools: Tool calls, P99 latency" in promising
+    assert promising == [name for name, p in PANELS.items() if any(under("exemplar", p))]
+
+
+def test_a_long_name_keeps_its_telling_end():
+    [shorten] = PANELS["pools: Who holds the slots"]["transformations"]
+    pattern = shorten["options"]["regex"].removeprefix("/").removesuffix("/g")
+    name = "shop · code:shop.reports.nightly.export_shard · request-threads"
+    assert (
+        re.sub(pattern, r"\1…\2", name) == "shop · code:s…s.nightly.export_shard · request-threads"
+    )
