@@ -38,7 +38,10 @@ LOOP_KIND, LOOP_POOL = "loop", "event-loop"
 TOOL_KIND = "tool"
 
 # Stalls live in the tens of seconds, so the buckets go well past the usual 10 s.
-BUCKETS = (0.001, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
+BUCKETS = (
+    *(0.001, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5),
+    *(1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0),
+)
 
 WORKER_LABELS = ("service_name", "worker")
 POOL_LABELS = ("kind", "pool")
