@@ -1,0 +1,91 @@
+"""What stallwatch costs off the request's path: scrapes, its own threads, and memory."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from statistics import median
+
+from benchmarks.crowd import SLOTS
+from benchmarks.harness import Child, Lab, Table
+from tests.support import Scrape, eventually, free_port
+
+POOLS, WAITERS = 20, 5_000
+
+
+@contextmanager
+def crowd(
+    lab: Lab,
+    pools: int,
+    waiters: int = 0,
+    side_port: int | None = None,
+    contender: str = "stallwatch",
+) -> Iterator[Child]:
+    settings = lab.size({}, {"STALLWATCH_STALL_AFTER": "0.5"})
+    with lab.start(
+        contender, "benchmarks.crowd", traced=True, settings=settings, side_port=side_port
+    ) as child:
+        child.ask("make_pools", pools)
+        if waiters:
+            child.ask("fill", waiters)
+        yield child
+
+
+def wait_for_stall(child: Child) -> None:
+    eventually(lambda: child.ask("stalls"), timeout=60, interval=0.5)
+
+
+def scrape(lab: Lab) -> Table:
+    yield "Workers", "Pools in each", "Waiters in each", "Series", "CPU of all workers"
+    full = [(1, POOLS, WAITERS), (1, POOLS * 10, WAITERS * 10), (16, POOLS, WAITERS)]
+    for workers, pools, waiters in lab.size(full, [(2, 2, 10)]):
+        with ExitStack() as stack:
+            port = free_port()
+            children = [
+                stack.enter_context(crowd(lab, pools, waiters, port)) for _ in range(workers)
+            ]
+            wait_for_stall(children[-1])
+            costs = []
+            for _ in range(lab.size(15, 1)):
+                before = sum(child.cpu() for child in children)
+                text = children[0].scrape()
+                costs.append(sum(child.cpu() for child in children) - before)
+            seen = Scrape(text)
+            pending = seen.value("pool_pending")
+            children[0].require(pending == workers * waiters, f"the scrape has {pending} waiters")
+        counts = (workers, pools, waiters, len(seen.samples))
+        yield *(f"{each:,}" for each in counts), f"{median(costs) * 1e3:.1f} ms"
+
+
+def background(lab: Lab) -> Table:
+    """All of the process's CPU, with tracing on. The application itself does nothing."""
+    yield "State", "Pools", "Waiters", "Share of a core"
+    full = [(1, 0), (POOLS, 0), (1, WAITERS), (POOLS, WAITERS), (POOLS, WAITERS * 10)]
+    cases = lab.size(full, [(1, 0), (1, 10)])
+    with ExitStack() as stack:
+        children = [stack.enter_context(crowd(lab, *case)) for case in cases]
+        wait_for_stall(children[-1])
+        before, began = [child.cpu() for child in children], time.monotonic()
+        time.sleep(lab.size(20, 0.1))
+        used = [child.cpu() - cpu for child, cpu in zip(children, before, strict=True)]
+        elapsed = time.monotonic() - began
+    for (pools, waiters), cpu in zip(cases, used, strict=True):
+        yield "Stalled" if waiters else "Idle", str(pools), f"{waiters:,}", f"{cpu / elapsed:.2%}"
+
+
+def memory(lab: Lab) -> Table:
+    """Each lease and each waiter is in a tool call of its own, with tracing on."""
+    yield "Measure", "Result"
+    step = lab.size(250_000, 100)
+    with crowd(lab, POOLS) as child:
+        child.ask("lease", step)
+        before = child.memory()
+        for steps in range(1, 5):
+            child.ask("lease", step)
+            growth = (child.memory() - before) / 1024
+            yield f"Growth after {steps * step:,} more leases", f"{growth:,.0f} KiB"
+    for waiters in lab.size((WAITERS, WAITERS * 10), (10,)):
+        with crowd(lab, 1, contender="bare") as bare, crowd(lab, 1) as ours:
+            # The exporter is imported once there is a span, and is no part of a waiter.
+            time.sleep(lab.size(1.5, 0))
+            added = ours.ask("bytes_to_fill", waiters) - bare.ask("bytes_to_fill", waiters)
+        yield f"Added for each of {waiters:,} waiters", f"{added / (waiters + SLOTS):,.0f} bytes"

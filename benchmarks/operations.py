@@ -1,0 +1,197 @@
+"""One ordinary use of each library. Each function here sets it up, and returns the operation."""
+
+import asyncio
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module as load
+from typing import Any
+
+import stallwatch
+
+Operation = Callable[[], Any]
+OPERATIONS: dict[str, Callable[[], Any]] = {}
+THREAD_SAFE: list[str] = []
+URL = f"{os.environ.get('DEPENDENCY')}/stock"
+SLOTS = 2
+"""Fewer than there are threads in the contended runs, so that those can queue."""
+
+
+def operation(title: str, *, threads: bool = False) -> Callable[[Any], Any]:
+    def register(make: Callable[[], Any]) -> Callable[[], Any]:
+        OPERATIONS[title] = make
+        if threads:
+            THREAD_SAFE.append(title)
+        return make
+
+    return register
+
+
+def nothing() -> None:
+    pass
+
+
+async def nothing_async() -> None:
+    pass
+
+
+def entering(get: Callable[[], Any]) -> Operation:
+    def use() -> None:
+        with get():
+            pass
+
+    return use
+
+
+def entering_async(get: Callable[[], Any]) -> Operation:
+    async def use() -> None:
+        async with get():
+            pass
+
+    return use
+
+
+def calling_async(call: Callable[[], Any]) -> Operation:
+    async def use() -> None:
+        await call()
+
+    return use
+
+
+@operation("asyncio.Semaphore")
+def asyncio_semaphore() -> Operation:
+    slots = asyncio.Semaphore(SLOTS)
+    return entering_async(lambda: slots)
+
+
+@operation("threading.Semaphore", threads=True)
+def threading_semaphore() -> Operation:
+    slots = threading.Semaphore(SLOTS)
+    return entering(lambda: slots)
+
+
+@operation("anyio.CapacityLimiter")
+def anyio_limiter() -> Operation:
+    slots = load("anyio").CapacityLimiter(SLOTS)
+    return entering_async(lambda: slots)
+
+
+@operation("anyio.to_thread")
+def anyio_thread() -> Operation:
+    run_sync = load("anyio.to_thread").run_sync
+    return calling_async(lambda: run_sync(nothing))
+
+
+@operation("ThreadPoolExecutor", threads=True)
+def executor() -> Operation:
+    workers = ThreadPoolExecutor(SLOTS)
+    return lambda: workers.submit(nothing).result()
+
+
+@operation("redis-py", threads=True)
+def redis_sync() -> Operation:
+    redis = load("redis")
+    cache = redis.BlockingConnectionPool.from_url(os.environ["REDIS"], max_connections=SLOTS)
+    client = redis.Redis(connection_pool=cache)
+    return lambda: client.get("key")
+
+
+@operation("redis-py, async")
+def redis_async() -> Operation:
+    cache = load("redis.asyncio").from_url(os.environ["REDIS"])
+    return calling_async(lambda: cache.get("key"))
+
+
+@operation("SQLAlchemy", threads=True)
+def sqlalchemy() -> Operation:
+    engine = load("sqlalchemy").create_engine(
+        "sqlite://",
+        creator=lambda: sqlite3.connect(":memory:", check_same_thread=False),
+        poolclass=load("sqlalchemy.pool").QueuePool,
+        pool_size=SLOTS,
+        max_overflow=0,
+    )
+    return entering(engine.connect)
+
+
+@operation("psycopg_pool", threads=True)
+def psycopg() -> Operation:
+    database = load("psycopg_pool").ConnectionPool(
+        os.environ["POSTGRES"], min_size=SLOTS, open=True
+    )
+    return entering(database.connection)
+
+
+@operation("psycopg_pool, async")
+async def psycopg_async() -> Operation:
+    database = load("psycopg_pool").AsyncConnectionPool(os.environ["POSTGRES"], open=False)
+    await database.open(wait=True)
+    return entering_async(database.connection)
+
+
+@operation("asyncpg")
+async def asyncpg() -> Operation:
+    database = await load("asyncpg").create_pool(os.environ["POSTGRES"], min_size=SLOTS)
+    return entering_async(database.acquire)
+
+
+def add_httpx(library: str) -> None:
+    @operation(library, threads=True)
+    def blocking() -> Operation:
+        client = load(library).Client(trust_env=False)
+        return lambda: client.get(URL)
+
+    @operation(f"{library}, async")
+    def asynchronous() -> Operation:
+        client = load(library).AsyncClient(trust_env=False)
+        return calling_async(lambda: client.get(URL))
+
+
+add_httpx("httpx")
+add_httpx("httpx2")
+
+
+@operation("aiohttp")
+def aiohttp() -> Operation:
+    session = load("aiohttp").ClientSession()
+    return entering_async(lambda: session.get(URL))
+
+
+@operation("urllib3", threads=True)
+def urllib3() -> Operation:
+    manager = load("urllib3").PoolManager(maxsize=SLOTS, block=True)
+    return lambda: manager.request("GET", URL)
+
+
+@operation("requests")
+def requests() -> Operation:
+    session = load("requests").Session()
+    session.trust_env = False
+    return lambda: session.get(URL)
+
+
+@operation("Flask request")
+def flask() -> Operation:
+    app = load("flask").Flask("shop")
+    app.get("/")(lambda: "ok")
+    environ = load("werkzeug.test").create_environ()
+    return lambda: load("werkzeug.test").run_wsgi_app(app, environ, buffered=True)
+
+
+@operation("LangChain tool")
+def langchain() -> Operation:
+    tool = load("langchain_core.tools").tool(nothing, description="Does nothing.")
+    return lambda: tool.invoke({})
+
+
+operation("@tool", threads=True)(lambda: stallwatch.tool(nothing))
+operation("@tool, async")(lambda: stallwatch.tool(nothing_async))
+operation("pybreaker")(lambda: load("pybreaker").CircuitBreaker()(nothing))
+operation("circuitbreaker")(lambda: load("circuitbreaker").circuit(nothing))
+operation("aiobreaker")(lambda: load("aiobreaker").CircuitBreaker()(nothing_async))
+operation("purgatory")(lambda: load("purgatory").SyncCircuitBreakerFactory()("stock")(nothing))
+operation("interlock-cb")(lambda: load("interlock").CircuitBreaker(name="stock")(nothing))
+operation("tenacity")(lambda: load("tenacity").retry(nothing))
+operation("stamina")(lambda: load("stamina").retry(on=OSError)(nothing))
