@@ -40,7 +40,7 @@ def test_a_stall_on_an_http_host_names_it(run_case, http_server, name, cause, ho
 @pytest.mark.parametrize(
     ("name", "cause", "holder"),
     [
-        ("connections.handshakes_that_hang", "cannot_connect", "code:~.call"),
+        ("connections.handshakes_that_time_out", "cannot_connect", "code:~.call"),
         ("bulkheads.sleeping_route", "slow_holder", "route:GET /report/{name}"),
         ("bulkheads.many_short_blocks", "blocked_loop", "code:~.poll"),
         ("bulkheads.executor_waits_for_itself", "deadlock", "code:~"),
@@ -52,6 +52,36 @@ def test_a_stall_on_an_http_host_names_it(run_case, http_server, name, cause, ho
 )
 def test_a_stall_inside_the_process_gets_its_cause(run_case, name, cause, holder):
     assert_diagnosis(run_case(name), cause, holder)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "holder"),
+    [
+        ("async_engine_slow_query", "slow_dependency", "code:~.job"),
+        ("engine_connections_kept", "leak", "route:GET /job"),
+        ("psycopg_never_returned", "leak", "code:~.job"),
+        ("asyncpg_kept_through_a_sleep", "held_idle", "code:~.job"),
+        ("asyncpg_without_a_context", "slow_dependency", "code:~.job"),
+        ("redis_that_never_answers", "slow_dependency", "code:~.job"),
+        ("requests_streams_dropped", "leak", "code:~.job"),
+        ("aiohttp_responses_dropped", "leak", "code:~.job"),
+        ("stream_left_open", "held_idle", "code:~.job"),
+        ("model_that_hangs", "slow_dependency", "code:~.job"),
+        ("default_executor_on_a_hung_host", "slow_dependency", "code:~.job"),
+        ("limiter_around_a_task_group", "slow_dependency", "code:~.job"),
+        ("thread_permit_through_a_sleep", "held_idle", "code:~.job"),
+        ("thread_permit_behind_a_lock", "slow_holder", "code:~.job"),
+        ("second_permit_through_gather", "deadlock", "code:~.job"),
+        ("second_request_inside_a_stream", "deadlock", "code:~.job"),
+        ("more_http_calls_than_connections", "overload", "code:~.job"),
+        ("hung_tool_in_a_route", "hung_call", "tool:job"),
+    ],
+)
+def test_causes_hold_in_other_libraries_and_shapes(
+    run_case, http_server, postgres_url, redis_port, name, cause, holder
+):
+    case = run_case(f"variations.{name}", http_server.url, postgres_url, redis_port)
+    assert_diagnosis(case, cause, holder)
 
 
 @pytest.mark.parametrize("name", ["slow_queries", "slow_queries_in_threads"])

@@ -182,14 +182,16 @@ def database_down(port):
     in_threads(3, orders.getconn)
 
 
-async def handshakes_that_hang():
+async def handshakes_that_time_out():
+    import httpx
+
     silent = socket.create_server(("127.0.0.1", 0))
-    client = httpx_pool(2)
+    client = httpx_pool(2, timeout=httpx.Timeout(None, connect=0.3))
 
     async def call():
         await client.get(f"https://127.0.0.1:{silent.getsockname()[1]}")  # here
 
-    await at_once(5, call)
+    await again_and_again(5, call)
 
 
 async def read_timeouts_from_the_start(url):
