@@ -5,6 +5,8 @@ import logging
 import signal
 import traceback
 from collections.abc import Callable
+from itertools import pairwise, starmap
+from types import FrameType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -64,6 +66,20 @@ def _describe(error: Exception) -> str:
 
 def _raised_by_signal_handler(error: Exception) -> bool:
     """A handler runs on top of whatever was running, so alarm-based timeouts can land in a hook."""
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
-    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(starmap(_handles_signal_in, pairwise(frames)))
+
+
+def _handles_signal_in(caller: FrameType, frame: FrameType) -> bool:
+    """A handler is known by its argument, the frame that it interrupted.
+
+    It may be any callable, and may have taken itself off the signal by now.
+    """
+    if str(frame.f_globals.get("__name__")).startswith("stallwatch."):
+        return False
+    values = list(frame.f_locals.values())
+    values += [each for value in values if type(value) is tuple for each in value]
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return any(value is caller for value in values) or any(
+        getattr(handler, "__code__", None) is frame.f_code for handler in handlers
+    )

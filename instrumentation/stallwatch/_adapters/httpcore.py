@@ -84,7 +84,9 @@ def _target(url: Any) -> str:
 def _read(pool: Any) -> PoolState:
     connections = [each for each in list(pool._connections) if not each.is_closed()]
     busy = [each for each in connections if not each.is_idle()]
-    assigned = {request.connection for request in list(pool._requests)}
+    requests = list(pool._requests)
+    assigned = {request.connection for request in requests}
+    nobody_waits = len(requests) <= len(busy) and None not in assigned
     # A second look, since a request that was being given a connection just now is no orphan.
     orphans = [each for each in busy if each not in assigned and not each.is_idle()]
     assigned = {request.connection for request in list(pool._requests)} if orphans else assigned
@@ -92,6 +94,7 @@ def _read(pool: Any) -> PoolState:
         limit=None if pool._max_connections == sys.maxsize else pool._max_connections,
         leased=len(busy),
         idle=len(connections) - len(busy),
+        pending=0 if nobody_waits else None,
         orphaned=sum(each not in assigned and not each.is_closed() for each in orphans),
     )
 

@@ -86,8 +86,11 @@ def _target(pool: Any) -> str:
 
 
 def _read(pool: Any) -> PoolState:
-    # Its size includes connections that it has yet to make, so `leased` is the ledger's.
-    return PoolState(pool.max_size or None, idle=len(pool._pool))
+    # Its size includes connections that it has yet to make, and its queue callers who have left.
+    # So the counts are the ledger's, unless idle connections show them to be zero.
+    idle = len(pool._pool)
+    leased, pending = 0 if 0 < pool._nconns <= idle else None, 0 if idle else None
+    return PoolState(pool.max_size or None, leased, idle, pending)
 
 
 def _wait(*_args: Any, **_kwargs: Any) -> None:

@@ -40,7 +40,7 @@ class Lease:
         *("account", "activity", "code", "connecting", "ended", "failure", "granted", "handle"),
         *("heard", "heirs", "holder", "offset", "outcome", "outer", "owner", "pool", "queued"),
         *("slot", "spawner", "standing", "state", "tally", "target", "timeouts", "trace", "waiter"),
-        *("__weakref__", "calling", "is_job"),
+        *("__weakref__", "answer", "calling", "is_job"),
     )
     tally: "Tally"
     waiter: Meter
@@ -51,6 +51,8 @@ class Lease:
         self.queued = self.granted = self.ended = 0.0
         self.heard = 0.0
         """When the remote end last sent something."""
+        self.answer: tuple[int, float] | None = None
+        """The HTTP status, and when it came."""
         self.calling: bool | None = None
         """Whether the holder is waiting for the remote end. If None, its stack has to tell."""
         self.connecting = self.is_job = False
@@ -83,14 +85,18 @@ class Lease:
 
     def queue(self) -> None:
         """No slot is free, so the caller has to wait."""
-        waiter, now = self.account.waiters[(self.holder,)], monotonic()
+        account = self.account
+        waiter, now = account.waiters[(self.holder,)], monotonic()
         # Atomic.
         if self.state != ASKED:
             return
         self.state, self.waiter, self.queued = WAITING, waiter, now
         self.pool.waiting[self] = None
-        waiter.add(1, now)
-        self.account.add_pending(1, now)
+        waiter.level += 1
+        waiter.offset += now
+        account.pending += 1
+
+        account.time_queue(now)
         for observer in observers:
             observer.queued(self)
 
@@ -220,7 +226,7 @@ class Lease:
         state = self.state
         if state < HELD:
             self.state, self.ended = DONE, now
-        if state == WAITING:
+        if self in self.pool.waiting:
             self._leave_queue(now)
         self.release("cancelled")
 
@@ -251,10 +257,17 @@ class Lease:
         return True
 
     def _leave_queue(self, now: float) -> None:
-        self.pool.waiting.pop(self, None)
-        self.waiter.add(-1, now)
-        self.account.add_pending(-1, now)
-        self.account.wait.observe(now - self.queued)
+        account, waiter = self.account, self.waiter
+        # Atomic.
+        if self not in self.pool.waiting:
+            return
+        del self.pool.waiting[self]
+        waiter.level -= 1
+        waiter.offset -= now
+        account.pending -= 1
+
+        account.time_queue(now)
+        account.wait.observe(now - self.queued)
         for observer in observers:
             observer.waited(self)
 

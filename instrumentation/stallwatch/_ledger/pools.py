@@ -63,10 +63,10 @@ class PoolAccount(Account):
     def is_unused(self) -> bool:
         return not (self.holders or self.waiters or any(self.failed.values()))
 
-    def add_pending(self, change: int, now: float) -> None:
+    def time_queue(self, now: float) -> None:
+        """Run the clock of `queued` while anyone is pending, and stop it when nobody is."""
         queued = self.queued
         # Atomic.
-        self.pending += change
         step = (self.pending > 0) - queued.level
         queued.level += step
         queued.offset += step * now
@@ -86,6 +86,8 @@ class Pool(Tracked[PoolAccount]):
         """Whether a permit has come back after its taker ended. Then that is no sign of a leak."""
         self.starting: dict[Lease, None] = {}
         """Kept by adapters: callers for whom a slot is free, and who have yet to take it."""
+        self.doubted: dict[tuple[Lease, bool], float] = {}
+        """Since when the library has denied a lease, and whether that is as a waiter."""
         self.target = ""
         self.timeouts: Timeouts | None = None
         """Those of every lease, where they are the pool's and not the call's."""

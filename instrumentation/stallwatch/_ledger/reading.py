@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stallwatch._ledger.activity import Request
 from stallwatch._ledger.leases import HELD, Lease
+from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.owners import ThreadOwner, running
 from stallwatch._ledger.pools import Pool, PoolAccount, PoolState, Tally
 from stallwatch._records import HolderSnapshot, PoolSnapshot, WaiterSnapshot
@@ -134,6 +135,7 @@ def _read_gauges(pool: Pool, now: float, grace: float) -> _Gauges | None:
     state = pool.part.guard(_read_state)(pool)
     if state is None:
         return None
+    _end_phantoms(pool, state, now, grace)
     held = list(pool.held)
     leased = len(held) if state.leased is None else max(0, state.leased)
     free = 0 if state.limit is None or pool.account.is_outbound else state.limit - leased
@@ -144,6 +146,22 @@ def _read_gauges(pool: Pool, now: float, grace: float) -> _Gauges | None:
         pending=len(pool.waiting) if state.pending is None else max(0, state.pending),
         leaked=min(leased, state.orphaned + sum(is_leaked(lease, now, grace) for lease in held)),
     )
+
+
+def _end_phantoms(pool: Pool, state: PoolState, now: float, grace: float) -> None:
+    """End the leases that the library has denied at every reading for `grace` seconds.
+
+    An exception from a signal handler can cut a hook short, and a wait that never ends would page.
+    """
+    denied = [(lease, True) for lease in list(pool.waiting)] if state.pending == 0 else []
+    denied += [(lease, False) for lease in list(pool.held)] if state.leased == 0 else []
+    # On a blocked loop, a caller that has been given its slot cannot run to tell us.
+    if denied and any(each.blocked_for(now) for each in list(heartbeats.values())):
+        denied = []
+    pool.doubted = {each: pool.doubted.get(each, now) for each in denied}
+    for (lease, _), since in pool.doubted.items():
+        if now - since > grace:
+            lease.abandon()
 
 
 def _read_state(pool: Pool) -> PoolState | None:
@@ -174,5 +192,6 @@ def _sample_unseen(account: PoolAccount, leases: int, queue: bool, now: float) -
     level = max(0, min(leases, last_leases))
     account.unseen_leases.add(level - account.unseen_leases.level, now)
     queued = min(queue, last_queue)
-    account.add_pending(queued - account.unseen_queue, now)
+    account.pending += queued - account.unseen_queue
+    account.time_queue(now)
     account.unseen_queue = queued
