@@ -4,6 +4,9 @@ import contextlib
 import re
 import sys
 import traceback
+import weakref
+from _queue import SimpleQueue
+from collections.abc import Callable
 from contextvars import Context, Token
 from functools import partial
 from itertools import islice
@@ -20,9 +23,11 @@ from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin, origin_of
 from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller
+from stallwatch.catalog import Kind
 
 _GTHREAD = "gunicorn.workers.gthread"
 _MAX_WRAPPERS = 4
+_WORKERS = "_stallwatch_workers"
 
 
 def install(hooks: Hooks, _concurrent: ModuleType) -> None:
@@ -32,7 +37,7 @@ def install(hooks: Hooks, _concurrent: ModuleType) -> None:
 def _install(hooks: Hooks, module: ModuleType) -> None:
     def made(executor: Any, *_args: Any, **_kwargs: Any) -> None:
         if (origin := origin_of(executor)) and origin.direct and _has_plain_threads(executor):
-            hooks.pool(executor, "bulkhead", _read)
+            _track(hooks, executor, "bulkhead")
 
     def wrap_submit(original: Function) -> Function:
         def submit(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -55,12 +60,35 @@ def _install(hooks: Hooks, module: ModuleType) -> None:
     hooks.after(executor, "__init__", made)
     hooks.wrap(executor, "submit", wrap_submit)
     hooks.after(executor, "shutdown", closed)
-    hooks.watchable(executor, lambda each, name: hooks.pool(each, "bulkhead", _read, name=name))
+    hooks.watchable(executor, lambda each, name: _track(hooks, each, "bulkhead", name=name))
 
 
-def _read(executor: Any) -> PoolState:
-    # Its queue also holds cancelled jobs and wake-up calls, so the counts are the ledger's.
-    return PoolState(executor._max_workers)
+class _Workers:
+    """An executor's threads, which work on even after the application has dropped it.
+
+    The executor and each of its jobs keep this alive, and the pool lasts as long as this does.
+    """
+
+    def __init__(self, executor: Any, dropped: Callable[[object], object]) -> None:
+        self._executor, self._size = weakref.ref(executor, dropped), executor._max_workers
+
+    def read(self) -> PoolState:
+        executor = self._executor()
+        # The queue also holds cancelled jobs and wake-up calls, so only an empty one says anything.
+        queue = getattr(executor, "_work_queue", None)
+        pending = 0 if type(queue) is SimpleQueue and queue.empty() else None
+        return PoolState(getattr(executor, "_max_workers", self._size), pending=pending)
+
+
+def _track(hooks: Hooks, executor: Any, kind: Kind, **naming: Any) -> Pool:
+    def dropped(_reference: object) -> None:
+        # Another object may get its address now.
+        if pool := pools.by_id.pop(key, None):
+            pool.close()
+
+    key = id(executor)
+    workers = vars(executor).setdefault(_WORKERS, _Workers(executor, hooks.guard(dropped)))
+    return hooks.pool(executor, kind, _Workers.read, anchor=workers, **naming)
 
 
 def _has_plain_threads(executor: Any) -> bool:
@@ -92,9 +120,9 @@ def _discover(hooks: Hooks, executor: Any, submitter: FrameType) -> Pool | None:
     if any(frame.f_globals.get("__name__") == _GTHREAD for frame, _ in callers):
         if not hooks.has_patched(Request, "routed"):
             hooks.after(Request, "routed", _routed)
-        return hooks.pool(executor, "threads", _read, origin=Origin("request-threads"))
+        return _track(hooks, executor, "threads", origin=Origin("request-threads"))
     if prefix in ("asyncio", "uvloop"):
-        return hooks.pool(executor, "bulkhead", _read, origin=Origin("default-executor"))
+        return _track(hooks, executor, "bulkhead", origin=Origin("default-executor"))
     # Libraries use a single thread to keep work in order, often one for each request.
     if executor._max_workers == 1:
         return None
@@ -105,7 +133,7 @@ def _discover(hooks: Hooks, executor: Any, submitter: FrameType) -> Pool | None:
         prefix = code.module if code else module
     # A number in a prefix is a counter or a process id, which would not survive a restart.
     name = re.sub(r"[-_]?\b\d+|_\d+", "", prefix)
-    return hooks.pool(executor, "bulkhead", _read, origin=Origin(f"executor:{name}"))
+    return _track(hooks, executor, "bulkhead", origin=Origin(f"executor:{name}"))
 
 
 def _routed(request: Request, _template: str) -> None:
@@ -120,11 +148,12 @@ def _routed(request: Request, _template: str) -> None:
 class _Job:
     """Runs a submitted function under its lease, and with the submitter's context."""
 
-    __slots__ = ("_function", "_heir", "_hooks", "_lease", "_luggage", "_size")
+    __slots__ = ("_function", "_heir", "_hooks", "_lease", "_luggage", "_size", "_workers")
 
     def __init__(self, hooks: Hooks, function: Function, lease: Lease | None, size: int) -> None:
         self._hooks, self._function, self._lease, self._size = hooks, function, lease, size
         self._luggage, self._heir = pack(), name_heir()
+        self._workers = lease.pool.ref() if lease else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         hooks = self._hooks

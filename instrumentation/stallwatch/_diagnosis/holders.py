@@ -21,9 +21,10 @@ _KNOWN_DRIVERS = ("sqlalchemy", "psycopg_pool", "asyncpg", "redis")
 
 
 def open_leases() -> Iterator[Lease]:
-    for pool in list(pools.by_id.values()):
-        if pool.held or pool.waiting:
-            yield from (*pool.held.copy(), *pool.waiting.copy())
+    for account in list(pools.accounts.values()):
+        for pool in list(account.members):
+            if pool.held or pool.waiting:
+                yield from (*pool.held.copy(), *pool.waiting.copy())
 
 
 def site_of(lease: Lease) -> str:
