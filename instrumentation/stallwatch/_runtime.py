@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -49,7 +48,7 @@ class Runtime:
         _watch.start()
 
     def start_threads(self) -> None:
-        with _lock, _no_signals_for_new_threads():
+        with _lock:
             on_first_use.clear()
             if self.side_port is None and _runtime is self:
                 self.watchdog = Watchdog(self.camera, self.settings.stall_after)
@@ -118,17 +117,6 @@ class Runtime:
 _runtime: Runtime | None = None
 _lock = threading.RLock()
 _startup = Part("start-up")
-
-
-@contextlib.contextmanager
-def _no_signals_for_new_threads() -> Iterator[None]:
-    """Or a signal that the application has blocked, to wait for it, would land in our threads."""
-    crashes = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - crashes)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def instrument(

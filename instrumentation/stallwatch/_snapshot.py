@@ -1,6 +1,6 @@
 """Takes the picture of the process that everything else is computed from."""
 
-import threading
+import _thread
 import time
 from collections.abc import Callable
 from time import monotonic
@@ -28,7 +28,8 @@ class Camera:
         self.leak_grace = stall_after / 2
         self.stalls: Callable[[], tuple[Stall, ...]] = tuple
         self._born = monotonic()
-        self._lock = threading.RLock()
+        # Not gevent's stand-in, since our own threads take it.
+        self._lock = _thread.RLock()
 
     def pools(self) -> tuple[PoolSnapshot, ...]:
         with self._lock:

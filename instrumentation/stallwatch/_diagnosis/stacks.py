@@ -16,6 +16,7 @@ from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.meters import label
 from stallwatch._ledger.owners import Runner, ThreadOwner
 from stallwatch._sites import Code, code_of
+from stallwatch._threads import native_ident, no_fork
 
 MAX_TASKS = 20_000
 MAX_DEPTH = 128
@@ -41,7 +42,9 @@ class Stacks:
 
     def of(self, runner: Runner) -> Stack:
         if isinstance(runner, ThreadOwner):
-            return self.threads.get(runner.ident, ())
+            # A greenlet has frames of its own while it waits, and its thread's while it runs.
+            waiting = getattr(runner.greenlet and runner.greenlet(), "gr_frame", None)
+            return _walk(waiting) or self.threads.get(runner.ident, ())
         # A running task awaits nothing, so its frames are its thread's.
         if runner in self.running:
             return _within_task(self.threads.get(self.running[runner], ()), runner)
@@ -73,15 +76,16 @@ def without_ours(stack: Stack) -> Stack:
 def _current_frames() -> dict[int, FrameType]:
     # On 3.11, a collection in the middle of this call can deadlock the interpreter.
     must_pause = sys.version_info < (3, 12) and gc.isenabled()
-    if must_pause:
-        gc.disable()
-    try:
-        frames = sys._current_frames()
-    finally:
+    with no_fork:
         if must_pause:
-            gc.enable()
+            gc.disable()
+        try:
+            frames = sys._current_frames()
+        finally:
+            if must_pause:
+                gc.enable()
     # Our own frame refers to this dict, and the cycle would keep all the others alive.
-    del frames[threading.get_ident()]
+    del frames[native_ident()]
     return frames
 
 

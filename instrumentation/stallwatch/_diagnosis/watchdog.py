@@ -1,8 +1,6 @@
 """The thread that looks at the process once a second, and diagnoses it when it has stalled."""
 
-import contextvars
 import dataclasses
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -19,6 +17,7 @@ from stallwatch._ledger import activity, loops
 from stallwatch._ledger.pools import pools
 from stallwatch._records import Distribution, PoolSnapshot, Stall
 from stallwatch._snapshot import Camera
+from stallwatch._threads import Bell, start_thread
 from stallwatch.catalog import LOOP_KIND, LOOP_POOL, TOOL_KIND
 
 _HISTORY_EVERY = 2.0
@@ -53,20 +52,14 @@ class Watchdog:
                 for each in list(self._incidents.recent)
             ],
         }
-        self._stopping = threading.Event()
+        self._stopping = Bell()
         self._part = Part("diagnosis")
         self._part.register()
-        self._thread = threading.Thread(
-            target=contextvars.Context().run,
-            args=(self._run,),
-            name="stallwatch-watchdog",
-            daemon=True,
-        )
-        self._thread.start()
+        self._wait_for_thread = start_thread("stallwatch-watchdog", self._run)
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join(timeout=2)
+        self._stopping.ring()
+        self._wait_for_thread()
 
     def _run(self) -> None:
         while not self._stopping.wait(self._interval):

@@ -4,18 +4,21 @@ import asyncio
 import threading
 import weakref
 from asyncio import _get_running_loop
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from stallwatch._sites import Code
+from stallwatch._threads import native_ident
 
 
 class ThreadOwner:
     """Lives in a thread-local, so a reference to it dies with its thread. Idents get reused."""
 
-    __slots__ = ("__weakref__", "ident")
+    __slots__ = ("__weakref__", "greenlet", "ident")
 
     def __init__(self) -> None:
-        self.ident = threading.get_ident()
+        self.ident = native_ident()
+        self.greenlet: weakref.ref[Any] | None = None
 
     def done(self) -> bool:
         return False
@@ -41,6 +44,17 @@ class _Local(threading.local):
 
 
 _local = _Local()
+
+
+def follow_greenlets(local: type, getcurrent: Callable[[], object]) -> None:
+    """From now on each greenlet is an owner. `local` is like `threading.local`, for greenlets."""
+    global _local
+
+    def begin(self: _Local) -> None:
+        self.thread = ThreadOwner()
+        self.thread.greenlet = weakref.ref(getcurrent())
+
+    _local = type("_GreenletLocal", (local,), {"__init__": begin})()
 
 
 def current_owner() -> Owner:

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from stallwatch._guard import Part, log
-from stallwatch._serving import http, routes, workers
-from stallwatch._serving.thread import Selector, start_thread
+from stallwatch._serving import THREAD_NAME, http, routes, workers
+from stallwatch._serving.selector import Selector
 from stallwatch._serving.workers import Answer, FileLock, Slot
 from stallwatch._settings import Settings
+from stallwatch._threads import start_thread
 
 _RETRY_PORT_EVERY = 0.5
 _CHECK_SLOT_EVERY = 2.0
@@ -51,7 +52,7 @@ class SidePort:
         # On the caller's thread, so that the port is open when `instrument` returns.
         self._join()
         self._try_port(is_first_try=True)
-        self._wait_for_thread = start_thread(self._run)
+        self._wait_for_thread = start_thread(THREAD_NAME, self._run)
 
     def gather_now(self, view: str) -> list[Answer]:
         """Ask every worker, from any other thread."""

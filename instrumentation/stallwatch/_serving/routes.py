@@ -9,6 +9,7 @@ from stallwatch._serving import access
 from stallwatch._serving.http import Request, Response, Shared, refusal
 from stallwatch._serving.workers import Answer
 from stallwatch._settings import Settings
+from stallwatch._threads import no_fork
 
 Gather = Callable[[str], Awaitable[list[Answer]]]
 
@@ -42,7 +43,8 @@ def respond(settings: Settings, gather: Gather, request: Request) -> Response | 
         return Response(200, body, f"{content_type}; charset=utf-8", _PAGE_HEADERS)
 
     # Imported late: most processes are never asked.
-    from stallwatch._reports import REPORTS
+    with no_fork:
+        from stallwatch._reports import REPORTS
 
     if report := REPORTS.get(request.path.removeprefix("/api/")):
 
@@ -56,9 +58,10 @@ def respond(settings: Settings, gather: Gather, request: Request) -> Response | 
 
 def _scrape(gather: Gather, request: Request) -> Response | Shared:
     # Imported late: prometheus-client reads its settings on import, which the application may set.
-    from prometheus_client.exposition import choose_encoder
+    with no_fork:
+        from prometheus_client.exposition import choose_encoder
 
-    from stallwatch._serving.collector import render
+        from stallwatch._serving.collector import render
 
     accept = request.headers.get("accept", "")
     is_zipped = "gzip" in request.headers.get("accept-encoding", "")

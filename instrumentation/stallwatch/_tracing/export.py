@@ -6,10 +6,9 @@ hold up exit for 30 seconds. It also needs its exporter, a large import, at star
 
 # The exporters need it, and it cannot be imported once the interpreter has begun to exit.
 import concurrent.futures.thread  # noqa: F401
-import contextvars
 import importlib
 import queue
-import threading
+from _queue import SimpleQueue
 from collections import deque
 from contextlib import suppress
 from time import monotonic
@@ -19,6 +18,7 @@ from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from stallwatch._guard import Part, log
+from stallwatch._threads import Bell, no_fork, start_thread
 from stallwatch._tracing import setting
 from stallwatch._tracing.scrub import scrubbed
 
@@ -38,7 +38,7 @@ class ExportQueue(SpanProcessor):
     def reset(self) -> None:
         """A forked child has neither its parent's thread nor its spans."""
         self._spans: deque[ReadableSpan] = deque(maxlen=MAX_QUEUED)
-        self._wake: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
+        self._wake: SimpleQueue[Bell | None] = SimpleQueue()
         self._unstarted = [True]
         self._patience = EXIT_PATIENCE
 
@@ -52,7 +52,7 @@ class ExportQueue(SpanProcessor):
     def flush(self) -> None:
         """For exit. However often it is called, it waits `EXIT_PATIENCE` in all for a collector."""
         if not self._unstarted and self._part.up and not self._is_closed and self._patience > 0:
-            done, began = threading.Event(), monotonic()
+            done, began = Bell(), monotonic()
             self._wake.put(done)
             done.wait(self._patience)
             self._patience -= monotonic() - began
@@ -66,20 +66,12 @@ class ExportQueue(SpanProcessor):
         # The pop lets one thread through. A new thread is refused while the interpreter exits.
         with suppress(IndexError, RuntimeError):
             self._unstarted.pop()
-            # Made anew, since gevent may have patched threads and queues since start-up.
-            self._wake = queue.SimpleQueue()
-            thread = threading.Thread(
-                target=contextvars.Context().run,
-                args=(self._part.guard(self._run),),
-                name="stallwatch-export",
-                daemon=True,
-            )
-            # From an empty context, so that the thread is not taken for part of this request.
-            contextvars.Context().run(thread.start)
+            start_thread("stallwatch-export", self._part.guard(self._run))
 
     def _run(self) -> None:
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        exporter = self._part.guard(self._load_exporter)()
+        with no_fork:
+            exporter = self._part.guard(self._load_exporter)()
         while not self._is_closed:
             try:
                 done = self._wake.get(timeout=INTERVAL)
@@ -88,7 +80,7 @@ class ExportQueue(SpanProcessor):
             if exporter is not None:
                 self._part.guard(self._send)(exporter)
             if done is not None:
-                done.set()
+                done.ring()
         if exporter is not None:
             exporter.shutdown()
 

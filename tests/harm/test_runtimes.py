@@ -1,0 +1,128 @@
+"""gevent and trio, and what our threads do to a process that forks or waits for signals."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import httpx
+import pytest
+import trio
+
+import stallwatch
+from tests.support import STALLWATCH, clean_environment, eventually, free_port, running, scrape
+from tests.tracing.collector import Collector
+
+PATCH = "from gevent import monkey; monkey.patch_all()"
+INSTRUMENT = "import stallwatch; stallwatch.instrument()"
+
+
+@pytest.mark.parametrize("start", [f"{PATCH}; {INSTRUMENT}", f"{INSTRUMENT}; {PATCH}"])
+def test_under_gevent_a_stall_is_told_even_while_the_hub_is_blocked(start, http_server, tmp_path):
+    script = f"""
+        {start}
+        import concurrent.futures, gevent, threading, urllib3
+
+        client = urllib3.PoolManager(maxsize=2, block=True)
+        assert concurrent.futures.ThreadPoolExecutor(2).submit(int, "7").result() == 7
+
+        @stallwatch.tool
+        def search():
+            client.request("GET", "{http_server.url}/hang")
+
+        def nap(slots=threading.Semaphore(2)):
+            with slots:
+                gevent.sleep(100)
+
+        for work in [search, nap] * 5:
+            gevent.spawn(work)
+        while sum(pool.pending + pool.acquired for pool in stallwatch.snapshot().pools) < 11:
+            gevent.sleep(0.01)
+        monkey.get_original("time", "sleep")(100)
+    """
+    port, log = free_port(), tmp_path / "log"
+    with Collector() as collector:
+        env = {
+            "STALLWATCH_PORT": port,
+            "STALLWATCH_STALL_AFTER": 1,
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+        }
+        with running(sys.executable, "-c", textwrap.dedent(script), log=log, env=env):
+            labels = {"cause": "slow_dependency", "holder": "tool:search", "kind": "http"}
+            eventually(lambda: scrape(port).series("stall_info", **labels))
+            eventually(lambda: scrape(port).series("stall_info", site="<string>:14"))
+            eventually(lambda: collector.named("execute_tool search"))
+            metrics = scrape(port)
+
+    assert (metrics.value("pool_leased"), metrics.value("pool_pending")) == (4, 6)
+    assert all(each.value for each in metrics.series("adapter_up"))
+    assert "Traceback" not in log.read_text()
+
+
+def test_under_trio_connection_pools_are_watched_and_the_log_says_what_is_not(
+    http_server, watched, caplog
+):
+    async def main():
+        limits = httpx.Limits(max_connections=2)
+        async with httpx.AsyncClient(limits=limits) as client, trio.open_nursery() as nursery:
+            stallwatch.watch(client, name="remote")
+            for _ in range(5):
+                nursery.start_soon(stallwatch.tool("search")(client.get), f"{http_server.url}/hang")
+            with trio.fail_after(30):
+                while (remote().acquired, remote().pending) != (2, 3):
+                    await trio.sleep(0.01)
+            assert {each.holder: each.leases for each in remote().holders} == {"tool:search": 2}
+            nursery.cancel_scope.cancel()
+
+    def remote():
+        return next(each for each in stallwatch.snapshot().pools if each.name == "remote")
+
+    trio.run(main)
+    trio.run(trio.sleep, 0)
+
+    assert (remote().leased, remote().pending) == (0, 0)
+    assert caplog.text.count("trio's loop, tasks, limiters and threads are not watched") == 1
+
+
+def run_traced(script, collector):
+    env = clean_environment(
+        STALLWATCH_PORT=free_port(),
+        OTEL_EXPORTER_OTLP_ENDPOINT=collector.url,
+        OTEL_TRACES_SAMPLER="always_on",
+    )
+    command = [STALLWATCH, "run", "--", sys.executable, "-c", textwrap.dedent(script)]
+    return json.loads(subprocess.check_output(command, env=env, timeout=90))
+
+
+def test_a_signal_that_the_application_waits_for_does_not_land_in_the_export_thread():
+    script = """
+        import os, signal, stallwatch, threading, time
+
+        with stallwatch.tool("first"):
+            pass
+        assert "stallwatch-export" in [thread.name for thread in threading.enumerate()]
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.kill(os.getpid(), signal.SIGUSR1)
+        time.sleep(0.2)
+        print(int(signal.sigwait([signal.SIGUSR1]) == signal.SIGUSR1))
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == 1
+
+
+def test_a_child_forked_while_we_load_the_exporter_can_still_import_it():
+    script = """
+        import importlib, os, signal, stallwatch, sys, time
+
+        name = "opentelemetry.exporter.otlp.proto.http.trace_exporter"
+        with stallwatch.tool("first"):
+            pass
+        while name not in sys.modules:
+            time.sleep(0.0001)
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(not hasattr(importlib.import_module(name), "OTLPSpanExporter"))
+        print(os.wait()[1])
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == 0
