@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
 from stallwatch._diagnosis.facts import Evidence, Holding, Pace, Trouble
+from stallwatch._ledger.meters import OTHER
 from stallwatch.catalog import Cause
 
 _FAR_LONGER = 3
@@ -60,7 +61,7 @@ def _judge(trouble: Trouble, troubles: Mapping[str, Trouble], evidence: Evidence
 
     found = _half(trouble, lambda each: each.doing == "connecting")
     is_failing = trouble.connect_failures > trouble.released / 2
-    if found and (is_failing or all(_is_slow(trouble, each, evidence) for each in found)):
+    if found and is_failing:
         return _verdict(trouble, "cannot_connect", found, taken=True)
     if is_failing and pool.limit is not None and pool.leased < pool.limit:
         waiter = max(pool.waiters, key=lambda each: each.pending).waiter if pool.waiters else ""
@@ -100,7 +101,13 @@ def _judge_alone(trouble: Trouble, evidence: Evidence) -> Verdict:
     for (holder, _), pace in trouble.paces.items():
         shares[holder] += round(pace.share * 1000)
     holder = shares.most_common(1)[0][0] if shares else ""
-    if theirs := [each for each in trouble.holdings if each.holder == holder]:
+    # Holders past the cap share one tally, but their leases still know their names.
+    theirs = [
+        each
+        for each in trouble.holdings
+        if holder == (each.holder if (each.holder, each.target) in trouble.paces else OTHER)
+    ]
+    if theirs:
         return _verdict(trouble, "overload", theirs, taken=True)
     targets = {key[1]: pace.share for key, pace in trouble.paces.items() if key[0] == holder}
     return Verdict(trouble, "overload", holder, max(targets, key=targets.__getitem__, default=""))

@@ -63,17 +63,16 @@ def gather(
 def find_silences(now: float, stall_after: float, troubled: Collection[str]) -> list[Silence]:
     """Tool calls that receive nothing, where no pool in `troubled` explains it."""
     suspects: dict[str, tuple[list[Call], float, float | None]] = {}
-    for (name,), account in activity.calls["tool"].copy().items():
+    for account in activity.calls["tool"].copy().values():
         calls = list(account.open)
         if calls and now - calls[0].began >= stall_after:
             finished = account.durations["ok"].read()
             patience = max(stall_after, _FAR_LONGER * (finished.quantile(0.95) or 0))
-            if quiet := [call for call in calls if now - call.heard >= patience]:
-                suspects[name] = (
-                    quiet,
-                    patience,
-                    finished.total / finished.count if finished.count else None,
-                )
+            usual = finished.total / finished.count if finished.count else None
+            # By the call's own name, since the tools past the cap share one account.
+            for call in calls:
+                if now - call.heard >= patience:
+                    suspects.setdefault(call.name, ([], patience, usual))[0].append(call)
     if not suspects:
         return []
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from stallwatch._diagnosis.causes import Verdict, judge, pace_of
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall
-from stallwatch._ledger.meters import label
+from stallwatch._ledger.leases import UNKNOWN_HOLDER
+from stallwatch._ledger.meters import OTHER, label
 from stallwatch._records import Stall
 from stallwatch._words import duration
 from stallwatch.catalog import CONNECTION_KINDS, LOOP_KIND, LOOP_POOL, TOOL_KIND, Cause
@@ -114,7 +115,9 @@ def _holds(verdict: Verdict) -> str:
 def _slow_dependency(verdict: Verdict) -> str:
     untimed = ", with no read timeout" if all(e.no_read_timeout for e in verdict.culprits) else ""
     remote = verdict.target or "a dependency"
-    return f"{_holds(verdict)}, waiting for {remote}{_at(verdict.site)}{untimed}.{_pace(verdict)}"
+    is_connecting = all(each.doing == "connecting" for each in verdict.culprits)
+    doing = "still connecting to" if is_connecting else "waiting for"
+    return f"{_holds(verdict)}, {doing} {remote}{_at(verdict.site)}{untimed}.{_pace(verdict)}"
 
 
 def _pace(verdict: Verdict) -> str:
@@ -149,11 +152,7 @@ def _leak(verdict: Verdict) -> str:
 
 def _cannot_connect(verdict: Verdict) -> str:
     remote, failures = verdict.target or "the other end", verdict.trouble.connect_failures
-    if failures:
-        return (
-            f"Connecting to {remote} has failed {_plural(failures, 'once', f'{failures} times')}."
-        )
-    return f"{_holds(verdict)}, still connecting to {remote}{_at(verdict.site)}."
+    return f"Connecting to {remote} has failed {_plural(failures, 'once', f'{failures} times')}."
 
 
 def _held_idle(verdict: Verdict) -> str:
@@ -170,7 +169,9 @@ def _overload(verdict: Verdict) -> str:
     paces = [pace for key, pace in verdict.trouble.paces.items() if key[0] == verdict.holder]
     share = min(1.0, sum(pace.share for pace in paces))
     user = f" {_who(verdict.holder, True)} uses {share:.0%} of their time{_at(verdict.site)}."
-    return f"Slots are turning over, but demand is greater than capacity.{user if paces else ''}"
+    if not paces:
+        user = f" {_holds(verdict)}{_at(verdict.site)}." if verdict.culprits else ""
+    return f"Slots are turning over, but demand is greater than capacity.{user}"
 
 
 def _unknown(verdict: Verdict) -> str:
@@ -194,7 +195,8 @@ _CAUSES: dict[Cause, Callable[[Verdict], str]] = {
 
 def _victims(verdict: Verdict) -> str:
     waiters = sorted(verdict.trouble.pool.waiters, key=lambda each: -each.pending)
-    others = [each.waiter for each in waiters if each.pending and each.waiter != verdict.holder]
+    not_news = (verdict.holder, OTHER, UNKNOWN_HOLDER)
+    others = [each.waiter for each in waiters if each.pending and each.waiter not in not_news]
     return f"Those waiting include {' and '.join(map(_who, others[:2]))}." if others else ""
 
 
