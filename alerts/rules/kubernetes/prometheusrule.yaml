@@ -28,8 +28,8 @@ spec:
         )
     - record: stallwatch:pool_pending:nothing_granted
       expr: |-
-        stallwatch_pool_acquired_total == stallwatch_pool_acquired_total offset 1m
-        and stallwatch:pool_pending:sustained
+        (stallwatch_pool_acquired_total and stallwatch:pool_pending:sustained)
+        == stallwatch_pool_acquired_total offset 1m
     - record: stallwatch:bulkhead:harmful
       expr: |-
         count by (cluster, namespace, job, service_name, kind, pool) (
@@ -248,6 +248,7 @@ spec:
         )
     - record: stallwatch:pool_rejecting:share
       expr: |-
+        1 / (1 + stallwatch:pool_rejecting:granted /
         (
           sum by (cluster, namespace, job, service_name, kind, pool) (
             (
@@ -258,23 +259,7 @@ spec:
             or
             (increase(stallwatch:pool_rejecting:failed_total[2m]))
           ) >= 10
-        )
-        /
-        (
-          (
-            sum by (cluster, namespace, job, service_name, kind, pool) (
-              (
-                stallwatch:pool_rejecting:failed_total
-                unless last_over_time(stallwatch:pool_rejecting:failed_total[5m] offset 2m)
-                and on (cluster, namespace, job) stallwatch:worker:known offset 2m
-              )
-              or
-              (increase(stallwatch:pool_rejecting:failed_total[2m]))
-            )
-          )
-          +
-          (stallwatch:pool_rejecting:granted)
-        )
+        ))
         > 0.05
     - record: stallwatch:pool_rejecting:share_critical
       expr: |-

@@ -2,7 +2,7 @@
 
 from stallwatch import catalog
 from stallwatch_alerts.config import Config
-from stallwatch_alerts.promql import by, duration, join, matcher, number, on
+from stallwatch_alerts.promql import block, by, duration, join, matcher, number, on
 from stallwatch_alerts.rules import messages
 from stallwatch_alerts.rules.assemble import INTERVAL, Alert
 from stallwatch_alerts.rules.counters import (
@@ -10,7 +10,6 @@ from stallwatch_alerts.rules.counters import (
     TWO_SCRAPES,
     events,
     mostly_stalled,
-    ratio_over,
     share_of_time,
 )
 from stallwatch_alerts.rules.scopes import Scope, everything, per_scope
@@ -44,7 +43,7 @@ def pending(config: Config) -> Alert:
     def granted_nothing(scope: Scope) -> str:
         acquired = scope(catalog.POOL_ACQUIRED)
         before = f"{acquired} offset {duration(scope.thresholds.pending_for)}"
-        return f"{acquired} == {before}\nand {queueing}"
+        return f"({acquired} and {queueing})\n== {before}"
 
     # A range, so that one worker does not become half of a service when others miss a scrape.
     seen = f"last_over_time({everything(config)(catalog.WORKER_UP)}[{TWO_SCRAPES}])"
@@ -126,8 +125,9 @@ def rejecting(config: Config) -> Alert:
 
     def too_many(scope: Scope) -> str:
         limits, failures = scope.thresholds, events(scope(failed), labels)
-        attempts = join("+", failures, scope(granted))
-        return ratio_over(failures, attempts, limits.rejecting_at_least, limits.rejecting)
+        enough = block(f"{failures} >= {limits.rejecting_at_least}")
+        # failures / (failures + granted), written so that the failures are read only once.
+        return f"1 / (1 + {scope(granted)} /\n{enough})\n> {number(limits.rejecting)}"
 
     keys = {"rejecting", "rejecting_at_least"}
     # Most pools have never failed, so the rules that follow have few series to read.
