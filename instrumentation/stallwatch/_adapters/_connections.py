@@ -118,6 +118,7 @@ def query_failed(lease: Lease, error: BaseException) -> None:
 def answered(lease: Lease, response: Any) -> None:
     """httpcore has a response. Only closing its stream gives the slot back."""
     lease.grant()
+    lease.answer = (response.status, monotonic())
     lease.kept_by(response.stream)
     setattr(response.stream, LEASE, lease)
     if response.status >= 500:

@@ -156,7 +156,7 @@ def _answered(protocol: Any, data: Any, *_args: Any) -> None:
     status = data[0].code
     for lease in getattr(protocol, LEASE, ()):
         lease.calling = status < 200 and status != 101
-        lease.standing = status == 101
+        lease.answer, lease.standing = (status, monotonic()), status == 101
         if status >= 500:
             lease.outcome = "error"
 

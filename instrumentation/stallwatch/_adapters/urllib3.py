@@ -140,9 +140,8 @@ def _requesting(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
     if lease is not None:
         given: Any = kwargs.get("timeout")
         timeout = given if hasattr(given, "_read") else pool.timeout
-        connect, read = (
-            _seconds(each, timeout.total) for each in (timeout._connect, timeout._read)
-        )
+        connect = _seconds(timeout._connect, timeout.total)
+        read = _seconds(timeout._read, timeout.total)
         lease.has_timeouts(timeouts(connect, read, (lease.timeouts or {}).get("pool")))
     return lease
 
@@ -157,6 +156,7 @@ def _seconds(timeout: object, total: float | None) -> float | None:
 def _answered(lease: Lease, response: Any) -> None:
     lease.grant()
     heard(lease)
+    lease.answer = (response.status, lease.heard)
     if response.status >= 500:
         lease.outcome = "error"
 

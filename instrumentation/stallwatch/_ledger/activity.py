@@ -27,7 +27,7 @@ class Observer(Protocol):
 
     def ended(self, activity: "Activity", error: BaseException | None) -> None: ...
 
-    def asked(self, lease: "Lease") -> None:
+    def asked(self, lease: "Lease") -> object:
         """A caller wants a connection. Permits and threads are heard of only if they queue."""
 
     def queued(self, lease: "Lease") -> None: ...

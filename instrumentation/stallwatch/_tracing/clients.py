@@ -1,4 +1,4 @@
-"""HTTP clients: a call's method, URL and status, and the headers that carry the trace on.
+"""HTTP clients: a call's method and URL, and the headers that carry the trace on.
 
 The adapters make the leases. These hooks exist only while there are spans to send.
 """
@@ -8,12 +8,12 @@ from time import monotonic
 from types import ModuleType
 from typing import Any
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, get_current
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 from opentelemetry.trace import SpanContext, set_span_in_context
 
-from stallwatch._adapters._connections import LEASE
 from stallwatch._hooks import Function, Hooks, argument
 from stallwatch._ledger.leases import DONE, Lease, last_lease
+from stallwatch._tracing.contexts import get_current
 from stallwatch._tracing.describe import describe
 from stallwatch._tracing.notes import Note
 from stallwatch._tracing.outlets import context_under
@@ -38,26 +38,20 @@ class Clients:
         def asking(_pool_request: Any, request: Any = None) -> None:
             lease = _asking(request.method.decode("latin-1"), request.url)
             if get_current():
-                present = (name.decode("latin-1") for name, _ in request.headers)
-                headers = self._headers(lease, present).items()
-                request.headers = [
-                    *request.headers,
-                    *((k.encode(), v.encode()) for k, v in headers),
-                ]
-
-        def answered(_response: Any, status: Any = 0, **_kwargs: Any) -> None:
-            _answered(_lease(), status)
+                headers = request.headers = [*request.headers]
+                present = b" ".join(dict(headers)).decode("latin-1").split()
+                for name, value in self._headers(lease, present).items():
+                    headers.append((name.encode(), value.encode()))
 
         # One may be an alias of the other.
         if httpcore not in self._watched:
             self._watched.add(httpcore)
             hooks.before(httpcore._sync.connection_pool.PoolRequest, "__init__", asking)
             hooks.before(httpcore._async.connection_pool.AsyncPoolRequest, "__init__", asking)
-            hooks.before(httpcore.Response, "__init__", answered)
 
     def watch_urllib3(self, hooks: Hooks, connectionpool: ModuleType) -> None:
         @hooks.guard
-        def asking(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lease | None:
+        def asking(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             pool, url = args[0], str(argument(args, kwargs, 3, "url"))
             origin = f"{pool.scheme}://{pool.host}:{pool.port}" if url.startswith("/") else ""
             lease = _asking(str(argument(args, kwargs, 2, "method")), origin + url)
@@ -67,16 +61,11 @@ class Clients:
                     # A copy, since the pool may use these headers again. It keeps repeated names.
                     kwargs["headers"] = theirs.copy() if hasattr(theirs, "copy") else dict(theirs)
                     kwargs["headers"].update(ours)
-            return lease
-
-        answered = hooks.guard(lambda lease, response: _answered(lease, response.status))
 
         def wrap(original: Function) -> Function:
             def make_request(*args: Any, **kwargs: Any) -> Any:
-                lease = asking(args, kwargs)
-                response = original(*args, **kwargs)
-                answered(lease, response)
-                return response
+                asking(args, kwargs)
+                return original(*args, **kwargs)
 
             return make_request
 
@@ -92,14 +81,8 @@ class Clients:
             if get_current():
                 request.headers.update(self._headers(lease, request.headers))
 
-        def received(protocol: Any, data: Any, *_args: Any) -> None:
-            # A short answer gives its connection back before the response object has a status.
-            for lease in getattr(protocol, LEASE, ()):
-                _answered(lease, data[0].code)
-
         hooks.before(aiohttp.TCPConnector, "_create_connection", connecting)
         hooks.before(aiohttp.ClientRequest, "send", sending)
-        hooks.before(aiohttp.client_proto.ResponseHandler, "feed_data", received)
 
     def _headers(self, lease: Lease | None, present: Iterable[str]) -> dict[str, str]:
         """What to add to a call. Headers that the application or another library set stand."""
@@ -125,27 +108,20 @@ class Clients:
             shape.began = shape.began or monotonic()
             note.span = note.story.outlet.start(shape, context)
             headers = outgoing(set_span_in_context(note.span, context))
-        taken = {name.lower() for name in present} if headers else ()
+        taken = set(map(str.lower, present)) if headers else set()
         if "traceparent" in taken:
             return {}
+        if taken.isdisjoint(map(str.lower, headers)):
+            return headers
         return {name: value for name, value in headers.items() if name.lower() not in taken}
 
 
-def _lease() -> Lease | None:
+def _asking(method: str, url: object) -> Lease | None:
     lease = last_lease.get()
     if lease is not None and lease.pool.is_cap:
         lease = lease.outer
-    is_open = lease is not None and lease.state != DONE and lease.account.kind == "http"
-    return lease if is_open else None
-
-
-def _asking(method: str, url: object) -> Lease | None:
-    lease = _lease()
-    if lease is not None and lease.trace is not None:
+    if lease is None or lease.state == DONE or lease.account.kind != "http":
+        return None
+    if lease.trace is not None:
         lease.trace.method, lease.trace.url = method, url
     return lease
-
-
-def _answered(lease: Lease | None, status: int | None) -> None:
-    if lease is not None and lease.trace is not None and status:
-        lease.trace.status, lease.trace.answered = status, monotonic()

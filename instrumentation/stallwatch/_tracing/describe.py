@@ -144,12 +144,13 @@ def _add_exchange(attributes: Attributes, lease: Lease, note: Note) -> str:
     if note.method:
         attributes["http.request.method"] = label(note.method)
         attributes["url.full"] = redact.url(_url_text(note.url))
-    if note.status:
-        attributes["http.response.status_code"] = note.status
-        attributes["stallwatch.remote_seconds"] = note.answered - lease.granted
+    status, answered = lease.answer or (0, 0.0)
+    if status:
+        attributes["http.response.status_code"] = status
+        attributes["stallwatch.remote_seconds"] = answered - lease.granted
         if lease.ended:
-            attributes["stallwatch.body_seconds"] = max(0.0, lease.ended - note.answered)
-    return str(note.status) if note.status >= 400 else ""
+            attributes["stallwatch.body_seconds"] = max(0.0, lease.ended - answered)
+    return str(status) if status >= 400 else ""
 
 
 def _url_text(url: Any) -> str:

@@ -19,11 +19,11 @@ from opentelemetry.trace import (
     StatusCode,
     TraceFlags,
     Tracer,
-    get_current_span,
 )
 
 from stallwatch._guard import Part, log
 from stallwatch._tracing import setting
+from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.describe import Shape, wall_clock_ns
 from stallwatch._tracing.export import ExportQueue
 from stallwatch._tracing.keeping import LIVE, Allowance
@@ -62,6 +62,12 @@ class _Provider(TracerProvider):
     def _handle_fork(self) -> None:
         # The SDK would also start a thread pool in every child, to detect its resource again.
         self._tracers_lock = threading.Lock()
+
+
+class _Resource(Resource):
+    def __hash__(self) -> int:
+        # The exporter hashes it for every span, and the SDK would write it out as JSON each time.
+        return 0
 
 
 class Host:
@@ -104,7 +110,7 @@ class Host:
         **kwargs: Any,
     ) -> Span:
         """Ours or a library's. Only the first span of a trace in this process is sampled."""
-        above = get_current_span(context)
+        above = span_in(get_current() if context is None else context)
         parent = above.get_span_context()
         if parent.is_valid and not parent.is_remote:
             if not parent.trace_flags.sampled:
@@ -173,7 +179,7 @@ def _load_sampler(name: str, is_standard: bool) -> sampling.Sampler | None:
 
 def _resource(service_name: str) -> Resource:
     # Not `Resource.create`, which starts a thread pool in a process that may be about to fork.
-    return Resource(
+    return _Resource(
         {
             "telemetry.sdk.language": "python",
             "telemetry.sdk.name": "opentelemetry",

@@ -87,8 +87,6 @@ class Note:
     method = ""
     url: object = ""
     """As it is, secrets and all. Only `describe` reads it."""
-    status = 0
-    answered = 0.0
     extra: Attributes | None = None
 
     def __init__(self, story: Story) -> None:

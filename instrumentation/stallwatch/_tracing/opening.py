@@ -3,11 +3,12 @@
 import sys
 from time import monotonic
 
-from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import Span, SpanKind, get_current_span, set_span_in_context
+from opentelemetry.context import Context, attach
+from opentelemetry.trace import Span, SpanKind, set_span_in_context
 
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.meters import label
+from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.describe import OPERATIONS, Shape, describe
 from stallwatch._tracing.notes import Note, Story
 from stallwatch._tracing.outlets import SKIPPED, Outlet
@@ -31,7 +32,7 @@ def open_request(request: Request, outlet: Outlet) -> None:
     if is_inherited and outlet.is_ours:
         attach(_EMPTY)
     context = _EMPTY if is_inherited else outside
-    if context and _is_local(span := get_current_span(context)):
+    if context and _is_local(span := span_in(context)):
         if getattr(span, "kind", SpanKind.SERVER) is SpanKind.SERVER:
             _adopt(note, span, context)
         else:
@@ -39,13 +40,13 @@ def open_request(request: Request, outlet: Outlet) -> None:
     elif outlet.is_ours:
         _start_request(request, context)
     else:
-        note.story.is_undecided, note.inherited = True, get_current_span(outside)
+        note.story.is_undecided, note.inherited = True, span_in(outside)
 
 
 def settle(request: Request) -> None:
     """The application's middleware may have run. If none of it makes request spans, we do."""
     note, context = request.trace, get_current()
-    span = get_current_span(context)
+    span = span_in(context)
     if _is_local(span) and span is not note.inherited:
         note.story.is_undecided = False
         _adopt(note, span, context)
@@ -64,7 +65,7 @@ def open_call(call: Call, outlet: Outlet) -> None:
     context = get_current()
     if above is not None and not above.story.is_undecided and not above.story.is_live:
         # An MCP message can carry a sampled context of its own into a skipped request.
-        if not context or not get_current_span(context).get_span_context().trace_flags.sampled:
+        if not context or not span_in(context).get_span_context().trace_flags.sampled:
             call.trace = Note(above.story)
             return
         above = None
@@ -73,7 +74,7 @@ def open_call(call: Call, outlet: Outlet) -> None:
         above = None
     call.trace = note = Note(above.story if above else Story(outlet))
     note.outside = get_current()
-    span = get_current_span(context)
+    span = span_in(context)
     if _describes(span, call) and not (above and above.span is span):
         _adopt(note, span, context, is_root=above is None)
         span.set_attributes(describe(call).attributes)
@@ -92,9 +93,9 @@ def context_in(activity: Activity | None) -> Context:
     context = get_current()
     if story.ended:
         is_stale = story.outlet.is_ours and monotonic() - story.ended > OUTLIVES_FOR
-        trace_id = get_current_span(context).get_span_context().trace_id
+        trace_id = span_in(context).get_span_context().trace_id
         return _EMPTY if is_stale and trace_id == story.trace_id else context
-    if note.inside is None or get_current_span(context).get_span_context().is_valid:
+    if note.inside is None or span_in(context).get_span_context().is_valid:
         return context
     return note.inside
 
@@ -126,7 +127,7 @@ def _start(
     note.span, note.inside = span, _Inside(set_span_in_context(span, context))
     attach(note.inside)
     if is_root:
-        ours, parent = span.get_span_context(), get_current_span(context).get_span_context()
+        ours, parent = span.get_span_context(), span_in(context).get_span_context()
         story.begin(ours, parent if parent.is_valid else None)
         note.span_id = 0 if ours.span_id == parent.span_id else ours.span_id
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from time import monotonic
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach, get_current
-from opentelemetry.trace import get_current_span
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach
 
 from stallwatch._guard import Part
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import opening
+from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.describe import FAILED
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
 from stallwatch._tracing.keeping import (
@@ -83,11 +83,8 @@ class Recorder:
             # The records refer back to the story.
             story.records.clear()
 
-    def asked(self, lease: Lease) -> None:
-        self._follow(lease)
-
     def queued(self, lease: Lease) -> None:
-        if note := lease.trace or self._follow(lease):
+        if note := lease.trace or self.asked(lease):
             note.main_holder = main_holder(lease)
 
     def waited(self, lease: Lease) -> None:
@@ -121,7 +118,7 @@ class Recorder:
         activity = current.get()
         note: Note | None = activity.trace if activity else None
         if note is None or note.story.is_live or note.story.is_undecided:
-            span = get_current_span(opening.context_in(activity))
+            span = span_in(opening.context_in(activity))
             if span.is_recording():
                 span.add_event(name, attributes)
         else:
@@ -129,7 +126,8 @@ class Recorder:
             if len(note.happenings) < MAX_HAPPENINGS:
                 note.happenings += (Happening(name, attributes, monotonic()),)
 
-    def _follow(self, lease: Lease) -> Note | None:
+    def asked(self, lease: Lease) -> Note | None:
+        """Follow the lease, if it is part of a trace."""
         activity = lease.activity
         story: Story | None = activity.trace.story if activity and activity.trace else None
         if story is not None and not story.is_live and not story.is_undecided:
@@ -140,7 +138,7 @@ class Recorder:
             lease.trace = note = Note(story)
             return note
         context = opening.context_in(activity)
-        span = get_current_span(context)
+        span = span_in(context)
         parent = span.get_span_context()
         if not parent.trace_flags.sampled or context.get(_SUPPRESS_INSTRUMENTATION_KEY):
             return None

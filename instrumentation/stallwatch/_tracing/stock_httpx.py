@@ -15,10 +15,11 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import get_current
 
 from stallwatch._hooks import Function, Hooks
+from stallwatch._ledger.activity import current
 from stallwatch._tracing import setting
+from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
 from stallwatch._tracing.keeping import Allowance, Rate
 from stallwatch._tracing.recorder import Recorder
@@ -29,7 +30,7 @@ _CAPTURE = "INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT"
 
 class _Drafter(trace.NoOpTracer):
     def start_span(self, *_args: Any, **kwargs: Any) -> trace.Span:
-        draft = Draft(trace.get_current_span().get_span_context())
+        draft = Draft(span_in(get_current()).get_span_context())
         draft.set_attributes(kwargs.get("attributes") or {})
         return draft
 
@@ -87,7 +88,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     @hooks.guard
     def choose(side: str, request: Any) -> Any:
-        span = trace.get_current_span()
+        span = span_in(get_current())
         is_wanted = (
             recorder.outlet.is_ours
             and span.get_span_context().trace_flags.sampled
@@ -100,7 +101,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     def wrap(original: Function) -> Function:
         def handle_request(self: Any, request: Any) -> Any:
-            if not get_current() or not (stock := choose("Sync", request)):
+            if _is_skipped() or not (stock := choose("Sync", request)):
                 return original(self, request)
             attempt = _Attempt(original, self, request)
             try:
@@ -113,7 +114,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     def wrap_async(original: Function) -> Function:
         async def handle_async_request(self: Any, request: Any) -> Any:
-            if not get_current() or not (stock := choose("Async", request)):
+            if _is_skipped() or not (stock := choose("Async", request)):
                 return await original(self, request)
             attempt = _Attempt(original, self, request)
             try:
@@ -131,6 +132,14 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
         # Anything else means that the application has installed the instrumentor already.
         if type(inspect.getattr_static(transport, name)) is type(make):
             hooks.wrap(transport, name, make)
+
+
+def _is_skipped() -> bool:
+    """A quick answer for most calls, which cannot fail."""
+    activity = current.get()
+    note = activity.trace if activity else None
+    context = get_current()
+    return not context or (note is not None and note.inside is context and not note.story.is_live)
 
 
 @cache

@@ -3,12 +3,12 @@
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import context, trace
+from opentelemetry import trace
 
 from stallwatch._diagnosis import watchdog
 from stallwatch._hooks import Hooks
 from stallwatch._ledger import activity, carrying
-from stallwatch._tracing import clients
+from stallwatch._tracing import clients, contexts
 from stallwatch._tracing.outlets import Guest, Outlet
 from stallwatch._tracing.recorder import Recorder
 from stallwatch._tracing.stuck import StuckCalls
@@ -52,7 +52,7 @@ class Wiring:
             self._recorder.outlet = outlet
             return self._recorder
         self._recorder = recorder = Recorder(self._hooks, outlet)
-        if variable := getattr(context._RUNTIME_CONTEXT, "_current_context", None):
+        if variable := contexts.variable:
             self._add(carrying.carried, variable)
             self._add(activity.ambient, variable)
         self._add(watchdog.on_stalls, self._hooks.guard(StuckCalls(recorder).show))

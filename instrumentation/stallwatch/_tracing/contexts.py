@@ -1,0 +1,18 @@
+"""Reads OpenTelemetry's context. Its own functions take up to four calls, many times a request."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from opentelemetry import context as api
+from opentelemetry.context import Context
+from opentelemetry.trace import INVALID_SPAN, Span
+from opentelemetry.trace.propagation import _SPAN_KEY
+
+variable: ContextVar[Context] | None = getattr(api._RUNTIME_CONTEXT, "_current_context", None)
+"""None if the application has chosen another way to keep the context."""
+
+get_current: Callable[[], Context] = variable.get if variable else api.get_current
+
+
+def span_in(context: Context) -> Span:
+    return context.get(_SPAN_KEY) or INVALID_SPAN  # type: ignore[return-value]
