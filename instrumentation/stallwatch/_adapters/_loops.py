@@ -13,6 +13,9 @@ from stallwatch._ledger.owners import Spawn, current_owner, spawns
 from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller, is_library_coroutine
 
+errands: set[int] = set()
+"""By the id of their code: coroutines that a library awaits as tasks, and that take no slot."""
+
 
 def watch_loops(hooks: Hooks, loop_class: type) -> None:
     start, stop = hooks.guard(_start_heartbeat), hooks.guard(_stop_heartbeat)
@@ -62,10 +65,13 @@ def _stop_heartbeat(heartbeat: Heartbeat) -> None:
 def _spawned(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
     if id(loop) not in heartbeats:
         watch_running_loop()
+    coroutine = task.get_coro()
+    if id(getattr(coroutine, "cr_code", None)) in errands:
+        return
     lease = last_lease.get()
     if lease is not None and lease.state == HELD:
         lease.bequeath(weakref.ref(task))
-    if is_library_coroutine(task.get_coro()):
+    if is_library_coroutine(coroutine):
         code, offset = find_caller(sys._getframe(2))
         if code is not None:
             spawns[task] = Spawn(current_owner(), code, offset)

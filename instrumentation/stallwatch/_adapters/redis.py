@@ -8,8 +8,9 @@ from typing import Any
 
 from stallwatch._adapters import _connections
 from stallwatch._adapters._connections import LEASE, calling, heard, is_a, read_tokens, timeouts
+from stallwatch._adapters._loops import errands
 from stallwatch._guard import Part
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import HELD, Lease, last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
@@ -61,6 +62,8 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
         hooks.around(pool_class, "release", _release)
     if side.__name__ == "redis.asyncio":
         hooks.around(blocking, "can_get_connection", _asked, _queue_unless)
+        if write := getattr(connection, "_send_packed_command", None):
+            errands.add(id(write.__code__))
     if hasattr(default, "ensure_connection"):
         hooks.before(default, "ensure_connection", _connect)
     else:
@@ -184,8 +187,7 @@ def _failed(lease: Lease, error: BaseException) -> None:
     lease.fail(error, ("timeout" if waited else "rejected") if is_full else None)
 
 
-def _release(_pool: Any, *args: Any, **kwargs: Any) -> None:
-    connection = argument(args, kwargs, 0, "connection")
+def _release(_pool: Any, connection: Any = None, *_args: Any, **_kwargs: Any) -> None:
     if lease := getattr(connection, LEASE, None):
         setattr(connection, LEASE, None)
         lease.release()
