@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
+from stallwatch._collecting import assign
 from stallwatch._guard import Part
 from stallwatch._ledger.activity import Call, CallKind, ambient, current
 
@@ -38,7 +39,7 @@ def begin(kind: CallKind, name: str, seen_by: str = "") -> Call | None:
             outer.seen_by += (seen_by,)
             return None
         call = Call(kind, name, seen_by)
-        current.set(call)
+        assign(current, call)
     except Exception as error:
         part.fault(error)
         return None
@@ -54,7 +55,7 @@ def end(call: Call, error: BaseException | None = None) -> None:
         part.fault(fault)
     # Never a token: a block inside a generator can end in another context than it began in.
     if current.get() is call:
-        current.set(call.parent)
+        assign(current, call.parent)
 
 
 def wrap(function: Function, start: Start) -> Function:
@@ -126,7 +127,7 @@ class _Steps:
         if self._call is not None:
             values, self._aside = self._aside, [(each, each.get()) for each, _ in self._aside]
             for variable, value in values:
-                variable.set(value)
+                assign(variable, value)
 
 
 def _wrap_generator(function: Function, start: Start) -> Function:

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from stallwatch import _adapters, _application, _tools, _tracking, _watch
+from stallwatch import _adapters, _application, _collecting, _tools, _tracking, _watch
 from stallwatch._diagnosis.watchdog import Watchdog
 from stallwatch._guard import Part, log, parts
 from stallwatch._ledger.loops import heartbeats
@@ -41,6 +41,7 @@ class Runtime:
     def install(self) -> None:
         _application.add_apps_of_command()
         add_app_packages(self.settings.app_packages)
+        _collecting.start()
         _tools.part.register()
         self.adapters = _adapters.install_all()
         self.tracing.install()
@@ -87,6 +88,7 @@ class Runtime:
         if self.side_port is not None:
             self.side_port.abandon()
         self.side_port = self.watchdog = None
+        _collecting.start()
         reset_ledger(keep_objects=True)
         self.tracing.after_fork()
         self.camera = Camera(self.service_name, self.settings.stall_after)
@@ -103,6 +105,7 @@ class Runtime:
         _tools.part.up = False
         _tracking.stop()
         _watch.stop()
+        _collecting.stop()
         reset_ledger(keep_objects=False)
         parts.clear()
 

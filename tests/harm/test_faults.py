@@ -15,7 +15,7 @@ from tests.tracing.collector import Collector
 TRUSTED = re.compile(
     r"""stallwatch\.(
         _guard:.*
-        | _(calls|tools|locks):.* | _watch:watch | _hooks:argument
+        | _(calls|tools|locks|collecting):.* | _watch:watch | _hooks:argument
         | _ledger\.loops:Heartbeat\..* | .*:Tracked\.collected | .*:_Attempt\..* | .*:_ended
         | .*\.(wrapper|async_wrapper|wrap\w*\.<locals>\..*|run_adopted|__call__)
     )""",

@@ -84,8 +84,9 @@ def test_under_trio_connection_pools_are_watched_and_the_log_says_what_is_not(
     assert caplog.text.count("trio's loop, tasks, limiters and threads are not watched") == 1
 
 
-def run_traced(script, collector):
+def run_traced(script, collector, **env):
     env = clean_environment(
+        **env,
         STALLWATCH_PORT=free_port(),
         OTEL_EXPORTER_OTLP_ENDPOINT=collector.url,
         OTEL_TRACES_SAMPLER="always_on",
@@ -126,3 +127,32 @@ def test_a_child_forked_while_we_load_the_exporter_can_still_import_it():
     """
     with Collector() as collector:
         assert run_traced(script, collector) == 0
+
+
+def test_generators_that_the_collector_closes_do_not_crash_the_interpreter():
+    script = """
+        import contextvars, gc, threading, stallwatch
+
+        gc.set_threshold(5)
+        theirs, slots = contextvars.ContextVar("theirs"), threading.Semaphore(1000)
+
+        @stallwatch.tool
+        def stream():
+            try:
+                yield
+            finally:
+                with stallwatch.tool("cleanup"), slots:
+                    pass
+
+        for number in range(2000):
+            cycle = [stream()]
+            next(cycle[0])
+            cycle.append(cycle)
+            del cycle
+            for _ in range(number % 7):
+                theirs.set([number])
+        gc.collect()
+        print([each.in_flight for each in stallwatch.snapshot().tools])
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector, PYTHONMALLOC="debug") == [0, 0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sized
 from typing import Any
 
+from stallwatch._collecting import assign
 from stallwatch._hooks import Function, Hooks, argument
 from stallwatch._ledger.activity import Activity, Request, current, current_request
 
@@ -27,7 +28,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
 
         def __next__(self) -> bytes:
             previous = current.get()
-            current.set(self._activity)
+            assign(current, self._activity)
             try:
                 if self._chunks is None:
                     self._chunks = iter(self._body)
@@ -41,18 +42,18 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
             finally:
                 # The stream may have yielded from inside a tool.
                 self._activity = current.get()
-                current.set(previous)
+                assign(current, previous)
 
         def close(self) -> None:
             previous = current.get()
-            current.set(self._activity)
+            assign(current, self._activity)
             try:
                 self._chunks = None
                 if hasattr(self._body, "close"):
                     self._body.close()
             finally:
                 finish(self._request)
-                current.set(previous)
+                assign(current, previous)
 
         def __del__(self) -> None:
             answer(self._request)  # Not every middleware passes `close` on.
@@ -70,7 +71,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 note(request, status)
                 return start_response(status, *args, **kwargs)
 
-            current.set(request)
+            assign(current, request)
             try:
                 body = original(app, environ, noting_start_response)
                 if not _server_looks_inside(body, environ):
@@ -81,7 +82,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 finish(request, error)
                 raise
             finally:
-                current.set(previous)
+                assign(current, previous)
 
         return call
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from stallwatch import _calls
 from stallwatch._adapters._frameworks import fail_tool, starter, watch_block
+from stallwatch._collecting import assign
 from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.activity import current, note_progress
 
@@ -76,7 +77,7 @@ def _is_error(result: Any) -> bool:
 def _listen_for_progress(*_args: Any, **_kwargs: Any) -> None:
     """A server reports progress only to a client that has passed a callback."""
     pending, call = _pending.get(), current.get()
-    _pending.set(None)
+    assign(_pending, None)
     if pending is None or pending.on_progress is None:
         return
     callback = pending.on_progress

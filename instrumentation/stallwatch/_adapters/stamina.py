@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters.tenacity import next_call
+from stallwatch._collecting import assign
 from stallwatch._hooks import Hooks
 
 
@@ -18,4 +19,4 @@ def _announce(_iterator: Any, name: str, *_args: Any, **_kwargs: Any) -> None:
     # Holders are named after a script's file, and never `__main__`.
     if module in ("__main__", "__mp_main__"):
         module = Path(getattr(sys.modules.get(module), "__file__", "string")).stem
-    next_call.set(("stamina", f"code:{module}.{function}"))
+    assign(next_call, ("stamina", f"code:{module}.{function}"))

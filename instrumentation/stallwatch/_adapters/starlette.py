@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from types import ModuleType
 from typing import Any
 
+from stallwatch._collecting import assign
 from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.activity import Request, current, current_request
 
@@ -39,7 +40,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 sent: Awaitable[None] = send(message)
                 return sent
 
-            current.set(request)
+            assign(current, request)
             try:
                 return await original(app, scope, receive, noting_send)
             except BaseException as error:
@@ -47,7 +48,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 raise
             finally:
                 finish(request)
-                current.set(previous)
+                assign(current, previous)
 
         return call
 

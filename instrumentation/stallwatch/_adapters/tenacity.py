@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from types import CodeType, ModuleType
 from typing import Any
 
+from stallwatch._collecting import assign
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.retries import Retried
 from stallwatch._sites import Code
@@ -30,7 +31,7 @@ def _step(_retrying: Any, retry_state: Any) -> None:
     if retried := getattr(retry_state, _RETRIED, None):
         retried.retry()
     elif announced := next_call.get():
-        next_call.set(None)
+        assign(next_call, None)
         setattr(retry_state, _RETRIED, Retried(*announced))
     else:
         setattr(retry_state, _RETRIED, Retried("tenacity", _holder(retry_state.fn)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from time import monotonic
 from typing import Any, NamedTuple
 
+from stallwatch._collecting import assign
 from stallwatch._guard import Part
 from stallwatch._ledger.leases import HELD, Lease, last_lease
 from stallwatch._ledger.meters import Histogram, Meter, Table
@@ -105,7 +106,7 @@ class Pool(Tracked[PoolAccount]):
             self.settle()
         lease = Lease(self, target, sys._getframe(1))
         if not job:
-            last_lease.set(lease)
+            assign(last_lease, lease)
         if queue:
             lease.queue()
         return lease

@@ -9,6 +9,7 @@ import sys
 import weakref
 from contextvars import ContextVar
 
+from stallwatch._collecting import assign
 from stallwatch._ledger.activity import current, happened
 from stallwatch._ledger.leases import UNKNOWN_HOLDER
 from stallwatch._ledger.meters import Table
@@ -70,12 +71,12 @@ class Retried:
     def leave(self, _result: object = None) -> None:
         """The attempt is over."""
         if innermost() is self:
-            _innermost.set(weakref.ref(self.outer) if self.outer else None)
+            assign(_innermost, weakref.ref(self.outer) if self.outer else None)
         self.in_attempt = False
 
     def _enter(self) -> None:
         self.in_attempt = True
-        _innermost.set(weakref.ref(self))
+        assign(_innermost, weakref.ref(self))
 
 
 def innermost() -> Retried | None:

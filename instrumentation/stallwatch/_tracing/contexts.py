@@ -8,10 +8,17 @@ from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span
 from opentelemetry.trace.propagation import _SPAN_KEY
 
+from stallwatch._collecting import is_collecting
+
 variable: ContextVar[Context] | None = getattr(api._RUNTIME_CONTEXT, "_current_context", None)
 """None if the application has chosen another way to keep the context."""
 
 get_current: Callable[[], Context] = variable.get if variable else api.get_current
+
+
+def attach(context: Context) -> None:
+    if not is_collecting():
+        api.attach(context)
 
 
 def span_in(context: Context) -> Span:

@@ -3,12 +3,12 @@
 import sys
 from time import monotonic
 
-from opentelemetry.context import Context, attach
+from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, set_span_in_context
 
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.meters import label
-from stallwatch._tracing.contexts import get_current, span_in
+from stallwatch._tracing.contexts import attach, get_current, span_in
 from stallwatch._tracing.describe import OPERATIONS, Shape, describe
 from stallwatch._tracing.notes import Note, Story
 from stallwatch._tracing.outlets import SKIPPED, Outlet

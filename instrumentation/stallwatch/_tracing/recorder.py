@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from time import monotonic
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, attach
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 
 from stallwatch._guard import Part
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import opening
-from stallwatch._tracing.contexts import get_current, span_in
+from stallwatch._tracing.contexts import attach, get_current, span_in
 from stallwatch._tracing.describe import FAILED
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
 from stallwatch._tracing.keeping import (

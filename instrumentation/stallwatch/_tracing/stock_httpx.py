@@ -16,6 +16,7 @@ from typing import Any
 
 from opentelemetry import trace
 
+from stallwatch._collecting import is_collecting
 from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.activity import current
 from stallwatch._tracing import setting
@@ -91,6 +92,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
         span = span_in(get_current())
         is_wanted = (
             recorder.outlet.is_ours
+            and not is_collecting()
             and span.get_span_context().trace_flags.sampled
             and (captures or allowance.take())
             and not is_stock_client_span(span)
