@@ -2,10 +2,12 @@
 
 import sys
 from importlib import import_module
-from importlib.metadata import entry_points
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import click
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 _GROUP = "stallwatch.commands"
 _BUILT_IN = ("run", "top", "why", "stacks", "doctor")
@@ -27,17 +29,24 @@ class _MissingExtra(click.Command):
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names)]
+        return [*_BUILT_IN, *sorted(_plugins().names)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _BUILT_IN:
             return cast(click.Command, getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name))
-        for entry in entry_points(group=_GROUP, name=cmd_name):
+        for entry in _plugins().select(name=cmd_name):
             try:
                 return cast(click.Command, entry.load())
             except ModuleNotFoundError as error:
                 return _MissingExtra(cmd_name, error.name)
         return None
+
+
+def _plugins() -> "EntryPoints":
+    # A slow import, which `run` would add to the start of every service.
+    from importlib.metadata import entry_points
+
+    return entry_points(group=_GROUP)
 
 
 @click.group(cls=_Commands, invoke_without_command=True)

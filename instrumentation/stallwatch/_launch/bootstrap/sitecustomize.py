@@ -24,14 +24,14 @@ def _run_the_hidden_sitecustomize() -> None:
 
 def _start() -> None:
     try:
-        from stallwatch import _launch
+        from stallwatch._launch import starting
     except Exception as error:
         sys.stderr.write(
             f"stallwatch: cannot start in {sys.executable} ({error}). Install it in that "
             "environment. The service runs on.\n"
         )
     else:
-        _launch.start()
+        starting.start()
 
 
 _is_service = importlib.import_module("_stallwatch_role").is_service()
