@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.001:
+        return "under 1 ms"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 9.95:

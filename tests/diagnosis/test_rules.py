@@ -90,9 +90,9 @@ def test_any_evidence_gives_one_printable_stall_per_pool_and_real_roots(pools):
         assert stall.cause != "other_pool" or stall.target in roots
 
 
-def look(incidents, cause=None, backlog=0):
+def look(incidents, cause=None, backlog=0, seconds=30.0):
     stalls = diagnose(Evidence(10, (trouble("db", holding()),))) if cause else ()
-    fresh = tuple(replace(stall, cause=cause) for stall in stalls)
+    fresh = tuple(replace(stall, cause=cause, seconds=seconds) for stall in stalls)
     incidents.update(
         {("http", "db"): 30.0} if cause else {}, fresh, lambda: {"taken": cause}, backlog
     )
@@ -100,7 +100,7 @@ def look(incidents, cause=None, backlog=0):
 
 
 def test_one_odd_look_does_not_change_the_cause_but_two_do():
-    incidents = Incidents()
+    incidents = Incidents(stall_after=10)
     seen = [
         look(incidents, cause)[0] for cause in ("leak", "unknown", "leak", "unknown", "unknown")
     ]
@@ -108,8 +108,8 @@ def test_one_odd_look_does_not_change_the_cause_but_two_do():
 
 
 def test_a_healed_stall_keeps_its_main_cause_and_its_first_stacks(caplog):
-    incidents = Incidents()
-    for cause in ["slow_dependency"] * 4 + ["overload"] * 2 + [None]:
+    incidents = Incidents(stall_after=10)
+    for cause in ["slow_dependency"] * 4 + ["unknown"] * 2 + [None]:
         look(incidents, cause)
     (incident,) = incidents.recent
     assert [stall.cause for stall in incident.stalls()] == ["slow_dependency"]
@@ -120,14 +120,15 @@ def test_a_healed_stall_keeps_its_main_cause_and_its_first_stacks(caplog):
 
 
 def test_working_off_a_backlog_is_not_called_overload_until_it_stops_shrinking():
-    incidents = Incidents()
+    incidents = Incidents(stall_after=10)
     look(incidents, "slow_dependency", backlog=300)
-    seen = [look(incidents, "overload", backlog)[0] for backlog in (250, 200, 150, 150, 160)]
-    assert seen == ["slow_dependency"] * 4 + ["overload"]
+    backlog_at = {32: 305, 50: 310, 60: 200, 70: 150, 80: 150, 99: 160, 100: 170}
+    seen = [look(incidents, "overload", backlog, time)[0] for time, backlog in backlog_at.items()]
+    assert seen == ["slow_dependency"] * 6 + ["overload"]
 
 
 def test_only_the_last_few_incidents_are_kept():
-    incidents = Incidents()
+    incidents = Incidents(stall_after=10)
     for cause in ["leak", None] * 20:
         look(incidents, cause)
     assert len(incidents.recent) == MAX_INCIDENTS

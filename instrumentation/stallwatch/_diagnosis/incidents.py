@@ -12,7 +12,7 @@ from stallwatch._words import duration
 
 MAX_INCIDENTS = 5
 _MAX_STALLS_PER_INCIDENT = 50
-_RECOVERING = "It is recovering, and the queues are shrinking. Until a moment ago: "
+_RECOVERING = "Slots are turning over again, so it may be recovering. Before that: "
 
 Key = tuple[str, str]
 """A stall's kind and pool."""
@@ -45,7 +45,10 @@ class Incident:
 
 
 class Incidents:
-    def __init__(self) -> None:
+    def __init__(self, stall_after: float) -> None:
+        # Callers with several steps queue again for each, so a backlog is slow to start shrinking.
+        self._patience = stall_after * 3
+        self._overloaded_from: dict[Key, float] = {}
         self.recent: deque[Incident] = deque(maxlen=MAX_INCIDENTS)
         self.stalls: tuple[Stall, ...] = ()
         self._backlog = 0
@@ -62,16 +65,18 @@ class Incidents:
 
         `backlog` is the number of callers in all queues.
         """
-        is_recovering = backlog < self._backlog
+        is_shrinking = backlog < self._backlog
         self._backlog = backlog if fresh else self._backlog
         before = {(stall.kind, stall.pool): stall for stall in self.stalls}
         current = {
-            (s.kind, s.pool): self._steady(before.get((s.kind, s.pool)), s, is_recovering)
+            (s.kind, s.pool): self._steady(before.get((s.kind, s.pool)), s, is_shrinking)
             for s in fresh
         }
         for key in before.keys() & lasting.keys() - current.keys():
             current[key] = replace(before[key], seconds=lasting[key])
-        self._challengers = {k: v for k, v in self._challengers.items() if k in current}
+        for key in before.keys() - current.keys():
+            self._challengers.pop(key, None)
+            self._overloaded_from.pop(key, None)
         # Published before anything is logged, since a log handler may be what is stuck.
         self.stalls = tuple(sorted(current.values(), key=_root_first))
 
@@ -94,12 +99,16 @@ class Incidents:
                 *(root.pool, root.cause, duration(incident.ended - incident.began)),
             )
 
-    def _steady(self, old: Stall | None, new: Stall, is_recovering: bool) -> Stall:
+    def _steady(self, old: Stall | None, new: Stall, is_shrinking: bool) -> Stall:
         """One look can catch holders between two steps, so a change needs two in a row."""
         key, labels = (new.kind, new.pool), _labels(new)
-        # A pool that works off the backlog of a healed stall looks overloaded, and is not.
-        if old is not None and is_recovering and old.cause != new.cause == "overload":
-            self._challengers.pop(key, None)
+        # A pool that works off the backlog of a healed stall looks overloaded. It is that only if
+        # the backlog then fails to shrink for a good while.
+        since = self._overloaded_from.pop(key, new.seconds)
+        if old is not None and old.cause not in ("overload", "unknown") and new.cause == "overload":
+            self._overloaded_from[key] = since = new.seconds if is_shrinking else since
+            if new.seconds - since >= self._patience:
+                return new
             summary = old.summary.removeprefix(_RECOVERING)
             return replace(old, seconds=new.seconds, summary=_RECOVERING + summary)
         challenger, self._challengers[key] = self._challengers.get(key), labels

@@ -38,7 +38,7 @@ class Watchdog:
         self._interval = max(0.05, min(1.0, stall_after / 10))
         self._pools: dict[str, PoolHistory] = {}
         self._loop = LoopHistory(stall_after)
-        self._incidents = Incidents()
+        self._incidents = Incidents(stall_after)
         self._lasting: set[Key] = set()
         self._history: deque[dict[str, Any]] = deque(maxlen=_HISTORY_POINTS)
         self._next_diagnosis = self._next_history = 0.0
