@@ -30,7 +30,7 @@ class Part:
 
     def fault(self, error: Exception) -> None:
         """Take an exception that our own code caught. Raises it again if it is not ours."""
-        if _raised_by_signal_handler(error):
+        if _raised_by_signal_handler(error) or _is_injected_timeout(error):
             raise error
         # These come from the state of the process, and say nothing about our code.
         if not isinstance(error, RecursionError | MemoryError):
@@ -75,7 +75,7 @@ def _handles_signal_in(caller: FrameType, frame: FrameType) -> bool:
 
     It may be any callable, and may have taken itself off the signal by now.
     """
-    if str(frame.f_globals.get("__name__")).startswith("stallwatch."):
+    if _is_ours(frame):
         return False
     values = list(frame.f_locals.values())
     values += [each for value in values if type(value) is tuple for each in value]
@@ -83,3 +83,13 @@ def _handles_signal_in(caller: FrameType, frame: FrameType) -> bool:
     return any(value is caller for value in values) or any(
         getattr(handler, "__code__", None) is frame.f_code for handler in handlers
     )
+
+
+def _is_injected_timeout(error: Exception) -> bool:
+    """A timer's thread can raise a bare class in another, at any line. No line of ours does."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    return not error.args and "Timeout" in type(error).__name__ and _is_ours(frame)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("stallwatch.")

@@ -1,16 +1,20 @@
 """A signal handler or finalizer runs at each point in our code where the interpreter allows one."""
 
 import contextlib
+import ctypes
 import gc
 import itertools
 import signal
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 import stallwatch
+from stallwatch._hooks import Hooks
 from tests.support import eventually
 
 
@@ -101,6 +105,19 @@ def test_a_handlers_exception_arrives_and_leaves_no_phantom_waiter(handler, erro
         interrupt_everywhere(lambda: slots.acquire(timeout=0.001), handler, error)
         assert_nobody_waits()
     eventually(lambda: not stallwatch.snapshot().stalls)
+
+
+def test_a_timeout_that_is_injected_into_a_hook_arrives():
+    library, hooks = types.ModuleType("library"), Hooks("library")
+    library.call = lambda: None
+    thread, error = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(TimeoutError)
+    hooks.before(
+        library, "call", partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, thread, error)
+    )
+
+    with pytest.raises(TimeoutError):
+        library.call()
+    assert hooks.up
 
 
 def test_an_interrupted_release_leaves_no_phantom_holder(watched):
