@@ -8,9 +8,11 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import httpcore
 import pytest
+import sqlalchemy
 import urllib3
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from starlette.applications import Starlette
@@ -193,3 +195,19 @@ def test_odd_names_break_no_scrape_or_report(watched):
         assert list(text_string_to_metric_families(open_metrics))
         for report in REPORTS:
             assert json.loads(get(f"{url}/api/{report}"))
+
+
+def test_disposed_engines_leave_neither_objects_nor_dead_references(watched):
+    def dead_references_after(engines):
+        for _ in range(engines):
+            engine = sqlalchemy.create_engine("sqlite://", poolclass=sqlalchemy.QueuePool)
+            engine.connect().close()
+            engine.dispose()
+        del engine
+        gc.collect()
+        return sum(type(each) is weakref.ref and each() is None for each in gc.get_objects())
+
+    before = dead_references_after(20)
+    assert dead_references_after(300) - before < 30
+    assert sum(pool.acquired for pool in stallwatch.snapshot().pools if pool.kind == "db") == 320
+    assert sum(each.kind == "db" for each in pools.by_id.values()) < 5

@@ -156,3 +156,40 @@ def test_generators_that_the_collector_closes_do_not_crash_the_interpreter():
     """
     with Collector() as collector:
         assert run_traced(script, collector, PYTHONMALLOC="debug") == [0, 0]
+
+
+def test_a_generator_that_is_left_early_logs_nothing():
+    script = """
+        import asyncio, gc, json, logging.handlers, stallwatch, sys
+
+        log = logging.handlers.BufferingHandler(100)
+        logging.getLogger().addHandler(log)
+        sys.unraisablehook = log.buffer.append
+
+        @stallwatch.tool
+        def rows():
+            with stallwatch.tool("inner"):
+                yield
+
+        @stallwatch.tool
+        async def chunks():
+            async with stallwatch.tool("inner"):
+                yield
+
+        async def begin():
+            async for _ in chunks():
+                break
+            left = rows()
+            next(left)
+            return left
+
+        async def main():
+            (await asyncio.create_task(begin())).close()
+
+        asyncio.run(main())
+        gc.collect()
+        in_flight = sum(each.in_flight for each in stallwatch.snapshot().tools)
+        print(json.dumps([in_flight, *map(str, log.buffer)]))
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == [0]
