@@ -129,4 +129,6 @@ def answered(lease: Lease, response: Any) -> None:
 
 def stream_closed(stream: Any) -> None:
     if lease := getattr(stream, LEASE, None):
+        # A response is in a reference cycle, which would keep the whole request for the collector.
+        setattr(stream, LEASE, None)
         lease.release()
