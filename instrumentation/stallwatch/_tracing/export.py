@@ -23,7 +23,7 @@ from stallwatch._tracing import setting
 from stallwatch._tracing.scrub import scrubbed
 
 MAX_QUEUED = 4096
-BATCH = 512
+BATCH = 256
 INTERVAL = 1.0
 EXIT_PATIENCE = 1.5
 _EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}

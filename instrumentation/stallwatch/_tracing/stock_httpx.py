@@ -25,7 +25,7 @@ from stallwatch._tracing.drafts import Draft, is_stock_client_span
 from stallwatch._tracing.keeping import Allowance, Rate
 from stallwatch._tracing.recorder import Recorder
 
-THROUGH_THE_INSTRUMENTOR = Rate(10, 30)
+THROUGH_THE_INSTRUMENTOR = Rate(1, 30)
 _CAPTURE = "INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT"
 
 
