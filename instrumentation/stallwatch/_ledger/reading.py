@@ -132,7 +132,7 @@ def _age(now: float, starts: list[float]) -> float:
 
 
 def _read_gauges(pool: Pool, now: float, grace: float) -> _Gauges | None:
-    state = pool.part.guard(_read_state)(pool)
+    state = _read_state(pool)
     if state is None:
         return None
     _end_phantoms(pool, state, now, grace)
@@ -166,13 +166,16 @@ def _end_phantoms(pool: Pool, state: PoolState, now: float, grace: float) -> Non
 
 def _read_state(pool: Pool) -> PoolState | None:
     obj = pool.ref()
-    if obj is None:
+    if obj is None or not pool.part.up:
         return None
     for _ in range(3):
         try:
             return pool.read(obj)
         except RuntimeError:
             continue  # The library changed a container while we went through it.
+        except Exception as error:
+            pool.part.fault(error)
+            return None
     return PoolState(pool.account.limit)
 
 
