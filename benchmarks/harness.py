@@ -84,7 +84,6 @@ class Lab:
         environment = clean_environment(
             STALLWATCH_PORT=side_port,
             DEPENDENCY=self.dependency,
-            PYTHONHASHSEED=0,
             # An installed package has bytecode, so everyone gets it.
             PYTHONPYCACHEPREFIX=Path(sys.prefix, "benchmark-bytecode"),
             NO_PROXY="127.0.0.1",

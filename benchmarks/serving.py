@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from statistics import median, quantiles
+from typing import NamedTuple
 
 from benchmarks.harness import LAUNCHERS, Child, Lab, Table, in_turn
 from benchmarks.wire import send_requests
@@ -36,7 +37,7 @@ class Service:
     port: int
     served: int = 0
     costs: list[float] = field(default_factory=list)
-    """CPU seconds per request, for each block or round."""
+    """CPU seconds per request, for each round."""
 
     def load(self, requests: int, connections: int = CONNECTIONS) -> list[float]:
         latencies = send_requests(self.port, itertools.islice(_orders, requests), connections)
@@ -78,48 +79,57 @@ def rivals(lab: Lab, settings: dict[str, str]) -> Iterator[list[Service]]:
     with ExitStack() as stack:
         services = [stack.enter_context(serve(lab, each, settings)) for each in LAUNCHERS]
         for service in services:
-            service.load(lab.size(300, 100))
+            service.load(lab.size(200, 100))
         yield services
         for service in services:
             service.check(lab)
 
 
+class Block(NamedTuple):
+    """From one set of processes: requests a second, and CPU seconds for each."""
+
+    rate: float
+    bare: float
+    peer_adds: float
+    we_add: float
+
+
 def request(lab: Lab) -> Table:
-    """A block counts all of a process's CPU, also between its turns, so no export is missed."""
     yield (
         *("Sampling", "Requests/s", "Bare", "Peer adds", "stallwatch adds", "Ratio"),
-        *("Range of blocks", "Spans per request: peer, stallwatch"),
+        "Range of blocks",
     )
     for title, settings in SAMPLERS.items():
-        with rivals(lab, settings) as services:
-            rates = [_block(services, lab.size(BLOCK_SECONDS, 0)) for _ in range(lab.size(7, 1))]
-        bare, peer, ours = services
-        ratios = [a / b for a, b in zip(_added(ours, bare), _added(peer, bare), strict=True)]
+        blocks = [_block(lab, settings) for _ in range(lab.size(7, 1))]
+        ratios = [block.we_add / block.peer_adds for block in blocks]
+        usual = Block(*map(median, zip(*blocks, strict=True)))
         yield (
             title,
-            f"{median(rates):.0f}",
-            *(
-                _micro(median(each))
-                for each in (bare.costs, _added(peer, bare), _added(ours, bare))
-            ),
+            f"{usual.rate:.0f}",
+            *map(_micro, (usual.bare, usual.peer_adds, usual.we_add)),
             f"{median(ratios):.2f}x",
             f"{min(ratios):.2f} to {max(ratios):.2f}",
-            ", ".join(
-                f"{lab.spans_received(each.name) / each.served:.2f}" for each in (peer, ours)
-            ),
         )
 
 
-def _block(services: list[Service], seconds: float) -> float:
-    before, began = [service.child.cpu() for service in services], time.monotonic()
-    for rounds in itertools.count(1):
-        for service in in_turn(services, rounds):
-            service.load(ROUND)
-        if (elapsed := time.monotonic() - began) >= seconds:
-            break
-    for service, cpu in zip(services, before, strict=True):
-        service.costs.append((service.child.cpu() - cpu) / (rounds * ROUND))
-    return rounds * ROUND / elapsed
+def _block(lab: Lab, settings: dict[str, str]) -> Block:
+    """New processes each time, since two of the same kind can differ by 2% for life.
+
+    All of a process's CPU counts, also between its turns, so that no export is missed.
+    """
+    with rivals(lab, settings) as services:
+        before, began = [service.child.cpu() for service in services], time.monotonic()
+        for rounds in itertools.count(1):
+            for service in in_turn(services, rounds):
+                service.load(ROUND)
+            if (elapsed := time.monotonic() - began) >= lab.size(BLOCK_SECONDS, 0):
+                break
+        count = rounds * ROUND
+        bare, peer, ours = (
+            (service.child.cpu() - cpu) / count
+            for service, cpu in zip(services, before, strict=True)
+        )
+    return Block(count / elapsed, bare, peer - bare, ours - bare)
 
 
 def throughput(lab: Lab) -> Table:
@@ -159,7 +169,7 @@ def startup(lab: Lab) -> Table:
     for title, settings in SAMPLERS.items():
         with rivals(lab, settings) as services:
             for service in services:
-                service.load(lab.size(700, 0))
+                service.load(lab.size(2000, 0))
                 service.check(lab)
             memory = [service.child.memory() / 2**20 for service in services]
         yield _compare(f"Memory in service, {title}", memory, "MiB")
@@ -169,10 +179,6 @@ def _compare(title: str, values: list[float], unit: str) -> tuple[str, ...]:
     bare, peer, ours = values
     shown = (f"{each:.3g} {unit}" for each in (bare, peer - bare, ours - bare))
     return title, *shown, f"{(ours - bare) / (peer - bare):.2f}x"
-
-
-def _added(service: Service, bare: Service) -> list[float]:
-    return [cost - base for cost, base in zip(service.costs, bare.costs, strict=True)]
 
 
 def _micro(seconds: float) -> str:
