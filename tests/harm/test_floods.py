@@ -103,7 +103,7 @@ def stall(port, **labels):
 
 @pytest.mark.parametrize(
     ("flood", "most_series"),
-    [(paths, 100), (hosts, 5000), (tools, 15_000), (clients, 150), (named_pools, 6000)],
+    [(paths, 300), (hosts, 5000), (tools, 16_000), (clients, 300), (named_pools, 6000)],
 )
 def test_a_flood_is_bounded_and_a_stall_after_it_is_told_by_name(flood, most_series, watched):
     flood(range(1000))

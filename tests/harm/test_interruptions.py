@@ -169,3 +169,20 @@ def test_a_handler_or_finalizer_may_use_stallwatch_in_the_middle_of_anything(wat
     assert sum(pool.acquired for pool in snapshot.pools) == 2 * runs
     assert not any(each.leases for pool in snapshot.pools for each in pool.holders)
     assert [(each.in_flight, each.durations["ok"].count) for each in snapshot.tools] == [(0, runs)]
+
+
+def test_a_finalizer_may_use_stallwatch_during_a_threads_first_call(watched):
+    def work():
+        with stallwatch.tool("work"):
+            pass
+
+    def first_call(point):
+        points = itertools.count()
+        sys.setprofile(lambda *_: next(points) == point and work())
+        work()
+
+    for point in range(40):
+        thread = threading.Thread(target=first_call, args=(point,))
+        thread.start()
+        thread.join()
+    assert stallwatch.snapshot().adapters["tools"]

@@ -151,11 +151,13 @@ def test_generators_that_the_collector_closes_do_not_crash_the_interpreter():
             del cycle
             for _ in range(number % 7):
                 theirs.set([number])
-        gc.collect()
-        print([each.in_flight for each in stallwatch.snapshot().tools])
+        # This does nothing while the export thread is collecting.
+        while any(each.in_flight for each in stallwatch.snapshot().tools):
+            gc.collect()
+        print([each.durations["cancelled"].count for each in stallwatch.snapshot().tools[:1]])
     """
     with Collector() as collector:
-        assert run_traced(script, collector, PYTHONMALLOC="debug") == [0, 0]
+        assert run_traced(script, collector, PYTHONMALLOC="debug") == [2000]
 
 
 def test_a_generator_that_is_left_early_logs_nothing():

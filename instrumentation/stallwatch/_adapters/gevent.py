@@ -11,7 +11,7 @@ from stallwatch._threads import gevent_monkey
 def install(hooks: Hooks, gevent: ModuleType) -> None:
     def follow(*_args: object, **_kwargs: object) -> None:
         if gevent_monkey():
-            follow_greenlets(sys.modules["gevent.local"].local, gevent.getcurrent)
+            follow_greenlets(sys.modules["gevent.local"].local(), gevent.getcurrent)
 
     def watch_patching(hooks: Hooks, monkey: ModuleType) -> None:
         hooks.after(monkey, "patch_thread", follow)

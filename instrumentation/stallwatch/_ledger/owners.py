@@ -38,29 +38,26 @@ class Spawn(NamedTuple):
 spawns: weakref.WeakKeyDictionary[Runner, Spawn] = weakref.WeakKeyDictionary()
 
 
-class _Local(threading.local):
-    def __init__(self) -> None:
-        self.thread = ThreadOwner()
+_local: Any = threading.local()
+_current_greenlet: Callable[[], object] | None = None
 
 
-_local = _Local()
-
-
-def follow_greenlets(local: type, getcurrent: Callable[[], object]) -> None:
-    """From now on each greenlet is an owner. `local` is like `threading.local`, for greenlets."""
-    global _local
-
-    def begin(self: _Local) -> None:
-        self.thread = ThreadOwner()
-        self.thread.greenlet = weakref.ref(getcurrent())
-
-    _local = type("_GreenletLocal", (local,), {"__init__": begin})()
+def follow_greenlets(local: object, getcurrent: Callable[[], object]) -> None:
+    """From now on each greenlet is an owner. `local` is like a `threading.local`, for greenlets."""
+    global _local, _current_greenlet
+    _local, _current_greenlet = local, getcurrent
 
 
 def current_owner() -> Owner:
     loop = _get_running_loop()
     task = None if loop is None else asyncio.current_task(loop)
-    return weakref.ref(task or _local.thread)
+    try:
+        return weakref.ref(task or _local.thread)
+    except AttributeError:
+        thread = ThreadOwner()
+        thread.greenlet = weakref.ref(_current_greenlet()) if _current_greenlet else None
+        # A signal handler or a finalizer may have got here first.
+        return weakref.ref(_local.__dict__.setdefault("thread", thread))
 
 
 def running(owner: Owner | None) -> Runner | None:
