@@ -21,5 +21,13 @@ def attach(context: Context) -> None:
         api.attach(context)
 
 
+class Inside(Context):
+    """A context that we have made current. One derived from it is a plain `Context`."""
+
+
+def inside(span: Span, context: Context) -> Inside:
+    return Inside({**context, _SPAN_KEY: span})
+
+
 def span_in(context: Context) -> Span:
     return context.get(_SPAN_KEY) or INVALID_SPAN  # type: ignore[return-value]

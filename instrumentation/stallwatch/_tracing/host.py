@@ -92,9 +92,9 @@ class Host:
 
     def start(self, shape: Shape, context: Context, is_wanted: bool = False) -> Span:
         name, kind, attributes = shape.name, shape.kind, shape.attributes
-        start_time = wall_clock_ns(shape.began)
-        return self.start_span(
-            self._tracer, name, context, kind, attributes, None, start_time, is_wanted=is_wanted
+        skipped = self._sample(name, context, kind, attributes, None, is_wanted)
+        return skipped or self._tracer.start_span(
+            name, context, kind, attributes, start_time=wall_clock_ns(shape.began)
         )
 
     def start_span(
@@ -106,11 +106,24 @@ class Host:
         attributes: Any = None,
         links: Any = None,
         *args: Any,
-        is_wanted: bool = False,
         **kwargs: Any,
     ) -> Span:
-        """Ours or a library's. Only the first span of a trace in this process is sampled."""
-        above = span_in(get_current() if context is None else context)
+        """A library's span."""
+        context = get_current() if context is None else context
+        skipped = self._sample(name, context, kind, attributes, links, is_wanted=False)
+        return skipped or tracer.start_span(name, context, kind, attributes, links, *args, **kwargs)
+
+    def _sample(
+        self,
+        name: str,
+        context: Context,
+        kind: SpanKind,
+        attributes: Any,
+        links: Any,
+        is_wanted: bool,
+    ) -> Span | None:
+        """What stands for the span, or None to record it. Only a trace's first span here counts."""
+        above = span_in(context)
         parent = above.get_span_context()
         if parent.is_valid and not parent.is_remote:
             if not parent.trace_flags.sampled:
@@ -130,7 +143,7 @@ class Host:
                 return _unsampled(parent.trace_id, parent.trace_flags, parent.trace_state)
         elif not is_wanted and not self._allowance.take():
             return SKIPPED
-        return tracer.start_span(name, context, kind, attributes, links, *args, **kwargs)
+        return None
 
     def emit(
         self, shape: Shape, parent: SpanContext | None, trace_id: int = 0, span_id: int = 0

@@ -4,11 +4,11 @@ import sys
 from time import monotonic
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, set_span_in_context
+from opentelemetry.trace import Span, SpanKind
 
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.meters import label
-from stallwatch._tracing.contexts import attach, get_current, span_in
+from stallwatch._tracing.contexts import Inside, attach, get_current, inside, span_in
 from stallwatch._tracing.describe import OPERATIONS, Shape, describe
 from stallwatch._tracing.notes import Note, Story
 from stallwatch._tracing.outlets import SKIPPED, Outlet
@@ -19,16 +19,12 @@ OUTLIVES_FOR = 60.0
 _EMPTY = Context()
 
 
-class _Inside(Context):
-    """A context that we have made current. One derived from it is a plain `Context`."""
-
-
 def open_request(request: Request, outlet: Outlet) -> None:
     request.trace = note = Note(Story(outlet))
     outside = get_current()
     # A server may start a request in the context of the one before it.
-    is_inherited = outside and (type(outside) is _Inside or current.get() is not None)
-    note.outside = _EMPTY if type(outside) is _Inside else outside
+    is_inherited = outside and (type(outside) is Inside or current.get() is not None)
+    note.outside = _EMPTY if type(outside) is Inside else outside
     if is_inherited and outlet.is_ours:
         attach(_EMPTY)
     context = _EMPTY if is_inherited else outside
@@ -121,10 +117,10 @@ def _start(
     if span is SKIPPED:
         # The common case. With nothing to pass on, the context is left as it is.
         if context or note.outside:
-            note.inside = _Inside(context)
+            note.inside = Inside(context)
             attach(note.inside)
         return
-    note.span, note.inside = span, _Inside(set_span_in_context(span, context))
+    note.span, note.inside = span, inside(span, context)
     attach(note.inside)
     if is_root:
         ours, parent = span.get_span_context(), span_in(context).get_span_context()
