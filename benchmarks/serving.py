@@ -139,7 +139,7 @@ def throughput(lab: Lab) -> Table:
     rates: dict[str, list[float]] = {contender: [] for contender in LAUNCHERS}
     latencies: dict[str, list[float]] = {contender: [] for contender in LAUNCHERS}
     with rivals(lab, {}) as services:
-        for round_ in range(lab.size(6, 1)):
+        for round_ in range(lab.size(5, 1)):
             for service in in_turn(services, round_):
                 cpu, began = service.child.cpu(), time.perf_counter()
                 latencies[service.contender] += service.load(count, connections=8)
