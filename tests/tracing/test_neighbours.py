@@ -56,8 +56,12 @@ def test_under_opentelemetry_instrument_too(neighbour, collector):
         OTEL_EXPORTER_OTLP_PROTOCOL="http/protobuf",
         OTEL_METRICS_EXPORTER="none",
         OTEL_LOGS_EXPORTER="none",
+        CALLED="/items?api_key=hunter2",
     )
     assert_whole_and_single(collector, 1)
+    # The httpx instrumentor is there only because stallwatch depends on it.
+    urls = {span.attributes["http.url"].partition("?")[2] for span in collector.named("GET")}
+    assert urls == {"api_key=REDACTED"}
 
 
 @pytest.mark.parametrize("order", ["before", "after"])

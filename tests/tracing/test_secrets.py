@@ -55,6 +55,23 @@ def test_other_libraries_spans_are_cleaned_too(tracing, collector):
 
 
 @pytest.mark.parametrize(
+    ("system", "values"),
+    [
+        ("postgresql", f"'C:\\', '{SECRET}'"),
+        ("postgresql", f"$body${SECRET}$body$"),
+        ("mysql", f"'it\\'s {SECRET}'"),
+        ("mysql", f'"{SECRET}"'),
+    ],
+)
+def test_a_literal_of_any_dialect_is_removed(tracing, collector, system, values):
+    attributes = {"db.system": system, "db.statement": f"INSERT INTO t VALUES ({values})"}
+    with tracing(), trace.get_tracer("library").start_span("query", attributes=attributes):
+        pass
+    assert collector.one("query").attributes["db.statement"].startswith("INSERT INTO t VALUES (?")
+    assert SECRET.encode() not in collector.raw
+
+
+@pytest.mark.parametrize(
     "path",
     ["/", "/v1/chat/completions", "/api/v2/order-items/12345.json", "/v1beta/m:generateContent"],
 )
@@ -67,6 +84,7 @@ def test_an_ordinary_path_stays_readable(path):
     [
         ("https://a:p@ss@host/x", "https://host/x"),
         ("https://host/bot123456:AAE-xyz/getMe", "https://host/REDACTED/REDACTED"),
+        ("https://host/cards/4111-1111-1111-1111", "https://host/cards/REDACTED"),
         ("https://host/token/secret", "https://host/token/REDACTED"),
         ("https://host/sk-live-abcdef", "https://host/REDACTED"),
         ("https://host/users/ann@shop.example", "https://host/users/REDACTED"),

@@ -1,10 +1,12 @@
 """Client spans that a stock instrumentor has opened around a lease."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind
 
+from stallwatch._tracing import redact
 from stallwatch._tracing.notes import Attributes, new_id
 
 _CAPTURED = ("http.request.header.", "http.response.header.")
@@ -28,8 +30,19 @@ class Draft(NonRecordingSpan):
                 self.captured[name] = value
 
 
+def redact_if_switched_on_by_us(span: Span) -> None:
+    """`opentelemetry-instrument` starts the httpx instrumentor, which came with stallwatch."""
+    is_automatic = "opentelemetry.instrumentation.auto_instrumentation" in sys.modules
+    if is_automatic and ".httpx" in _scope_name(span):
+        for name in ("url.full", "http.url"):
+            if url := getattr(span, "attributes", {}).get(name):
+                span.set_attribute(name, redact.url(url))
+
+
 def is_stock_client_span(span: Span) -> bool:
-    scope = getattr(span, "instrumentation_scope", None)
-    return getattr(span, "kind", None) is SpanKind.CLIENT and (
-        getattr(scope, "name", "").startswith("opentelemetry.instrumentation.")
-    )
+    is_client = getattr(span, "kind", None) is SpanKind.CLIENT
+    return is_client and _scope_name(span).startswith("opentelemetry.instrumentation.")
+
+
+def _scope_name(span: Span) -> str:
+    return getattr(getattr(span, "instrumentation_scope", None), "name", "")

@@ -11,7 +11,7 @@ from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import opening
 from stallwatch._tracing.contexts import attach, get_current, span_in
 from stallwatch._tracing.describe import FAILED
-from stallwatch._tracing.drafts import Draft, is_stock_client_span
+from stallwatch._tracing.drafts import Draft, is_stock_client_span, redact_if_switched_on_by_us
 from stallwatch._tracing.keeping import (
     GRAVE_WAIT,
     LIVE_IN_A_STALL,
@@ -148,6 +148,8 @@ class Recorder:
             story.begin(parent, parent)
         lease.trace = note = Note(story)
         note.parent, note.is_theirs = parent, is_stock_client_span(span)
+        if note.is_theirs:
+            redact_if_switched_on_by_us(span)
         if isinstance(span, Draft):
             note.parent, note.span_id, note.extra = span.parent, parent.span_id, span.captured
         return note

@@ -16,6 +16,8 @@ _SECRET_WORDS = r"tokens?|secrets?|(?:api)?keys?|passwords?|sk|otp"
 _NAMES_A_SECRET = re.compile(rf"(?i)(?:^|[-_.:])(?:{_SECRET_WORDS})[-_.:]")
 _SECRET_FOLLOWS = re.compile(rf"(?i)(?:^|[-_.])(?:{_SECRET_WORDS}|reset|verify|invite)$")
 _MAX_SEGMENT = 40
+# A date has eight, and a card or phone number more.
+_MAX_DIGITS = 9
 
 
 def url(text: str) -> str:
@@ -57,6 +59,7 @@ def _segment(previous: str, segment: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    return len(text) <= _MAX_SEGMENT and all(
+    is_short = len(text) <= _MAX_SEGMENT and sum(map(str.isdigit, text)) <= _MAX_DIGITS
+    return is_short and all(
         _WORD.fullmatch(word) or _NUMBER.fullmatch(word) for word in _SEPARATOR.split(text)
     )

@@ -12,7 +12,12 @@ from stallwatch._tracing.outlets import SCOPE
 
 _FRAME = re.compile(r'^  File ".*", line \d+, in \S+$', re.MULTILINE)
 _EMBEDDED_URL = re.compile(r"\b[a-zA-Z][\w+.-]{0,30}://[^\s'\"<>]+")
-_SQL_LITERAL = re.compile(r"'(?:[^'\\]|\\.|'')*(?:'|$)|(?<![\w$:])\d[\w.]*", re.DOTALL)
+# Dialects disagree on where a string ends after a backslash or a dollar quote, so the rest goes.
+_SQL_LITERAL = re.compile(
+    r"'(?:[^'\\]|'')*(?:'|\\.*|$)|(?<!\w)\$(?!\d)\w*\$.*|(?<![\w$:])\d[\w.]*", re.DOTALL
+)
+# Strings in MySQL, and names elsewhere.
+_DOUBLE_QUOTED = re.compile(r'"[^"\\]*(?:"|\\.*|$)', re.DOTALL)
 
 
 def _sql(text: str) -> str:
@@ -64,8 +69,12 @@ def scrubbed(span: ReadableSpan) -> ReadableSpan:
 
 
 def _clean(attributes: Mapping[str, Any] | None, dropped: tuple[str, ...]) -> dict[str, Any]:
-    return {
+    cleaned: dict[str, Any] = {
         name: _CLEANERS.get(name, _text)(value) if isinstance(value, str) else value
         for name, value in (attributes or {}).items()
         if not name.startswith(dropped)
     }
+    if cleaned.get("db.system", cleaned.get("db.system.name")) in ("mysql", "mariadb"):
+        for name in cleaned.keys() & {"db.statement", "db.query.text"}:
+            cleaned[name] = _DOUBLE_QUOTED.sub("?", str(cleaned[name]))
+    return cleaned
