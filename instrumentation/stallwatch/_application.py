@@ -11,6 +11,7 @@ from stallwatch._sites import add_app_packages
 
 # Set by the first process of a service, since its workers have command lines of their own.
 _MODULE_VARIABLE = "STALLWATCH_APP_MODULE"
+_SERVER_VARIABLE = "STALLWATCH_SERVER_PID"
 
 _IMPORT_STRING = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w.]*(?:\(.*\))?")
 _VALUE_IS_NOT_THE_APP = {
@@ -45,6 +46,15 @@ def main_module() -> str:
 
 def name_spawned_workers() -> None:
     os.environ[_MODULE_VARIABLE] = main_module()
+
+
+def mark_as_server() -> None:
+    os.environ[_SERVER_VARIABLE] = str(os.getpid())
+
+
+def is_a_servers_helper() -> bool:
+    """Whether a process that serves requests has started this one, as for a process pool."""
+    return os.environ.get(_SERVER_VARIABLE, str(os.getpid())) != str(os.getpid())
 
 
 def service_name() -> str:

@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextvars import ContextVar
 from time import monotonic
 from typing import Any
@@ -67,6 +68,8 @@ def wrap(function: Function, start: Start) -> Function:
     ):
         if is_kind(function) or is_kind(type(function).__call__):
             return wrap_kind(function, start)
+    if inspect.iscoroutinefunction(inspect.unwrap(function)):
+        return _wrap_hidden_coroutine(function, start)
     return _wrap_function(function, start)
 
 
@@ -123,11 +126,44 @@ class _Steps:
                 end(self._call, None if ran_out else error)
         self._swap()
 
+    def finish(self, error: BaseException | None = None) -> None:
+        if self._call is not None:
+            end(self._call, error)
+
     def _swap(self) -> None:
         if self._call is not None:
             values, self._aside = self._aside, [(each, each.get()) for each, _ in self._aside]
             for variable, value in values:
                 assign(variable, value)
+
+
+def _wrap_hidden_coroutine(function: Function, start: Start) -> Function:
+    """For an `async def` under a plain decorator. The call lasts until its coroutine is done."""
+
+    async def await_in(steps: _Steps, coroutine: Awaitable[Any]) -> Any:
+        with steps:
+            result = await coroutine
+        steps.finish()
+        return result
+
+    def dropped(steps: _Steps, coroutine: Coroutine[Any, Any, Any]) -> None:
+        # A task that is cancelled before its first step never runs the code above.
+        if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
+            coroutine.close()
+            steps.finish(GeneratorExit())
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        steps = _Steps(start, args)
+        with steps:
+            result = function(*args, **kwargs)
+        if not inspect.iscoroutine(result):
+            steps.finish()
+            return result
+        awaiting = await_in(steps, result)
+        weakref.finalize(awaiting, dropped, steps, result).atexit = False
+        return awaiting
+
+    return wrapper
 
 
 def _wrap_generator(function: Function, start: Start) -> Function:

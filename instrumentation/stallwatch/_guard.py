@@ -12,7 +12,16 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-log = logging.getLogger("stallwatch")
+
+class _Log(logging.LoggerAdapter[logging.Logger]):
+    def isEnabledFor(self, level: int) -> bool:
+        # dictConfig disables every logger that is older than it, and we start first. A level or a
+        # filter is a choice, and still applies.
+        self.logger.disabled = False
+        return self.logger.isEnabledFor(level)
+
+
+log = _Log(logging.getLogger("stallwatch"))
 
 parts: dict[str, "Part"] = {}
 

@@ -57,7 +57,8 @@ class Runtime:
                 self.side_port = SidePort(self.settings, self.service_name, views)
 
     def start_threads_on_first_use(self) -> None:
-        if self.side_port is None:
+        # Counted as workers, helpers would keep a stall under half of the service.
+        if self.side_port is None and not _application.is_a_servers_helper():
             on_first_use[:] = [_startup.guard(self.start_threads)]
 
     def stop_threads(self) -> None:
@@ -212,6 +213,7 @@ def become_supervisor(*_args: object, **_kwargs: object) -> None:
 def become_worker(*_args: object, **_kwargs: object) -> None:
     """A hook: this process is about to serve, so it shows before it has anything to report."""
     if _runtime is not None:
+        _application.mark_as_server()
         _startup.guard(_runtime.start_threads)()
 
 

@@ -28,7 +28,7 @@ class Code:
 
     def __init__(self, code: CodeType, module: str) -> None:
         self.code = code
-        self.is_app = _is_app(code.co_filename, module)
+        self.is_app = is_app_file(code.co_filename, module)
         self.ends_walk = self.is_app or (module, code.co_name) in _LOOP_FRAMES
         file = Path(code.co_filename)
         is_main = module in ("__main__", "__mp_main__")
@@ -94,7 +94,7 @@ def _outside_greenlet(outermost: FrameType) -> FrameType | None:
     return None if last is outermost else frame
 
 
-def _is_app(filename: str, module: str) -> bool:
+def is_app_file(filename: str, module: str) -> bool:
     package = module.partition(".")[0]
     if package == "stallwatch":
         return False

@@ -8,7 +8,7 @@ from time import monotonic
 from stallwatch._guard import parts
 from stallwatch._ledger import activity, leases, loops, pools, retries
 from stallwatch._ledger.breakers import breakers
-from stallwatch._ledger.reading import read_pool
+from stallwatch._ledger.reading import leak_grace, read_pool
 from stallwatch._records import (
     CallSnapshot,
     DependencySnapshot,
@@ -25,7 +25,7 @@ class Camera:
 
     def __init__(self, service_name: str, stall_after: float) -> None:
         self.service_name = service_name
-        self.leak_grace = stall_after / 2
+        self.leak_grace = leak_grace(stall_after)
         self.stalls: Callable[[], tuple[Stall, ...]] = tuple
         self._born = monotonic()
         # Not gevent's stand-in, since our own threads take it.

@@ -28,7 +28,6 @@ Cause = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 CONNECTION_KINDS: tuple[Kind, ...] = ("http", "db", "redis")
 FAILURES: tuple[Failure, ...] = get_args(Failure)
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 BREAKER_STATES: tuple[BreakerState, ...] = get_args(BreakerState)
 BREAKER_OUTCOMES: tuple[BreakerOutcome, ...] = get_args(BreakerOutcome)
 CAUSES: tuple[Cause, ...] = get_args(Cause)
@@ -78,7 +77,12 @@ def _pool(
     return _define(type, f"pool_{name}", help, *POOL_LABELS, *labels)
 
 
-POOL_LIMIT = _pool("gauge", "limit", "Hard limit on slots. Absent when there is none.")
+POOL_LIMIT = _pool(
+    "gauge",
+    "limit",
+    "Hard limit on slots. Absent when there is none. For pools that share a name, it is scaled so "
+    "that leased / limit is the share of the fullest.",
+)
 POOL_LEASED = _pool("gauge", "leased", "Slots in use.")
 POOL_IDLE = _pool("gauge", "idle", "Slots that are open and free.")
 POOL_PENDING = _pool("gauge", "pending", "Callers queued for a slot.")
@@ -169,7 +173,8 @@ REQUESTS_IN_FLIGHT = _define("gauge", "requests_in_flight", "Inbound requests st
 DEPENDENCY_DURATION = _define(
     "histogram",
     "dependency_duration_seconds",
-    "Outbound calls without their queueing: ok, error, timeout or cancelled.",
+    "Outbound calls without their queueing: ok, error, timeout or cancelled. For a database, the "
+    "time in queries during one checkout.",
     "target",
     "outcome",
 )

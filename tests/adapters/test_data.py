@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -235,3 +236,11 @@ print([(each.name, each.limit, each.leased) for each in stallwatch.snapshot().po
 connection.close_pool()
 """
     assert run_python(script) == f"[('psycopg:127.0.0.1:{port}/postgres', 5, 1)]\n"
+
+
+def test_a_databases_dependency_time_is_that_of_its_queries(engine):
+    with engine.connect() as connection:
+        connection.execute(sqlalchemy.text("select pg_sleep(0.05)"))
+        time.sleep(0.3)
+    (dependency,) = stallwatch.snapshot().dependencies
+    assert 0.05 <= dependency.duration.total <= pool("db").hold.total - 0.3

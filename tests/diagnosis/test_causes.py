@@ -46,6 +46,7 @@ def test_a_stall_on_an_http_host_names_it(run_case, http_server, name, cause, ho
         ("bulkheads.executor_waits_for_itself", "deadlock", "code:~"),
         ("bulkheads.backoff_with_a_permit", "held_idle", "code:~.retrying"),
         ("bulkheads.permit_lost_on_error", "leak", "code:~.handle"),
+        ("bulkheads.permit_lost_inside_an_agent", "leak", "code:~.handle"),
         ("bulkheads.too_many_callers", "overload", "code:~.job"),
         ("bulkheads.gets_slower", "slow_holder", "code:~.job"),
     ],

@@ -243,3 +243,24 @@ def test_nothing_is_counted_while_stallwatch_is_off():
     with stallwatch.agent("clerk"):
         assert (stallwatch.tool(plain)(1), list(stallwatch.tool(generator)(2))) == (1, [2])
         assert current.get() is None
+
+
+def test_a_coroutine_under_a_plain_decorator_is_one_call_until_it_is_done():
+    async def search():
+        assert current.get().holder() == "tool:search"
+        await asyncio.sleep(0)
+        raise ValueError
+
+    hidden = stallwatch.tool(functools.wraps(search)(lambda: search()))
+
+    async def main():
+        pending = hidden()
+        assert (current.get(), counts()) == (None, {})
+        with pytest.raises(ValueError, match=r"^$"):
+            await pending
+        assert current.get() is None
+        asyncio.create_task(hidden()).cancel()
+
+    asyncio.run(main())
+    gc.collect()
+    assert counts() == {("search", "error"): 1, ("search", "cancelled"): 1}

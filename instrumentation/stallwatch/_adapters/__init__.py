@@ -8,7 +8,9 @@ import importlib
 import pkgutil
 from types import ModuleType
 
+from stallwatch._guard import parts
 from stallwatch._hooks import Hooks
+from stallwatch._sites import is_app_file
 
 
 def install_all() -> list[Hooks]:
@@ -20,7 +22,21 @@ def install_all() -> list[Hooks]:
 
 
 def _install(hooks: Hooks, module: ModuleType) -> None:
-    # A different name means an alias of another library, or the application's own namesake.
-    if module.__name__ == hooks.name:
-        hooks.register()
+    if module.__name__ != hooks.name:
+        return  # An alias of another library.
+    hooks.register()
+    try:
         importlib.import_module(f"{__name__}.{hooks.name}").install(hooks, module)
+    except AttributeError:
+        if not _is_namesake(module):
+            raise
+        hooks.undo()
+        del parts[hooks.name]
+
+
+def _is_namesake(module: ModuleType) -> bool:
+    """Whether this is the application's own module, and the library is not even installed."""
+    from importlib import metadata  # Slow to import, and rarely needed.
+
+    name, file = module.__name__, getattr(module, "__file__", None) or ""
+    return is_app_file(file, name) and name not in metadata.packages_distributions()

@@ -107,11 +107,23 @@ def call_failed(lease: Lease, error: BaseException) -> None:
     lease.outcome, lease.calling = outcome_of(error), None
 
 
+def querying(lease: Lease | None) -> Lease | None:
+    if lease is not None:
+        lease.calling, lease.query_began = True, monotonic()
+    return lease
+
+
+def queried(lease: Lease, _result: object = None) -> None:
+    lease.heard, lease.calling = monotonic(), False
+    if lease.query_began:
+        lease.query_seconds = (lease.query_seconds or 0.0) + lease.heard - lease.query_began
+        lease.query_began = 0.0
+
+
 def query_failed(lease: Lease, error: BaseException) -> None:
     """A database that refuses a statement has answered, so that is no failure of the database."""
-    if outcome_of(error) == "error" and not is_a(error, *_DATABASE_FAULTS):
-        heard(lease)
-    else:
+    queried(lease)
+    if outcome_of(error) != "error" or is_a(error, *_DATABASE_FAULTS):
         call_failed(lease, error)
 
 

@@ -7,7 +7,8 @@ import weakref
 from typing import Any
 
 from stallwatch._hooks import Function, Hooks
-from stallwatch._ledger.leases import HELD, last_lease
+from stallwatch._ledger.carrying import callers_leases
+from stallwatch._ledger.leases import last_lease
 from stallwatch._ledger.loops import Heartbeat, heartbeats
 from stallwatch._ledger.owners import Spawn, current_owner, spawns
 from stallwatch._serving import THREAD_NAME
@@ -68,9 +69,9 @@ def _spawned(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
     coroutine = task.get_coro()
     if id(getattr(coroutine, "cr_code", None)) in errands:
         return
-    lease = last_lease.get()
-    if lease is not None and lease.state == HELD:
-        lease.bequeath(weakref.ref(task))
+    if last_lease.get() is not None:
+        for lease in callers_leases():
+            lease.bequeath(weakref.ref(task))
     if is_library_coroutine(coroutine):
         code, offset = find_caller(sys._getframe(2))
         if code is not None:

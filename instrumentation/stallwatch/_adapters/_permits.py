@@ -1,5 +1,6 @@
 """Semaphores, limiters and locks: which are bulkheads, and what to do when a permit comes back."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ class Permits:
         self._pending = pending
 
     def __call__(self, semaphore: Any) -> PoolState:
+        if math.isinf(self.size):
+            return PoolState(None)
         return PoolState(self.size, self.size - semaphore._value, pending=self._pending(semaphore))
 
 

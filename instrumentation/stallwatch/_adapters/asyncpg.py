@@ -1,10 +1,16 @@
 """asyncpg: its pool has one holder for each slot, and a queue of the free ones."""
 
-from time import monotonic
 from types import ModuleType
 from typing import Any
 
-from stallwatch._adapters._connections import closed, query_failed, store_origin, timeouts
+from stallwatch._adapters._connections import (
+    closed,
+    queried,
+    query_failed,
+    querying,
+    store_origin,
+    timeouts,
+)
 from stallwatch._hooks import Hooks, argument
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -97,6 +103,7 @@ def _connect(holder: Any) -> None:
 
 def _granted(lease: Lease, proxy: Any) -> None:
     lease.grant(proxy._holder)
+    lease.query_seconds = 0.0
 
 
 def _failed(lease: Lease, error: BaseException) -> None:
@@ -116,14 +123,13 @@ def _lease_of(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
 
 
 def _calling(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
-    if lease := _lease_of(connection):
-        lease.calling = True
-    return lease
+    return querying(_lease_of(connection))
 
 
 def _heard(lease: Lease, _result: object) -> None:
     # Cursors, COPY and prepared statements are not hooked, so between queries the stack tells.
-    lease.heard, lease.calling = monotonic(), None
+    queried(lease)
+    lease.calling = None
 
 
 def _query_failed(lease: Lease, error: BaseException) -> None:

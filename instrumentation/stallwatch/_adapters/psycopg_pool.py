@@ -10,9 +10,10 @@ from stallwatch._adapters._connections import (
     LEASE,
     calling,
     closed,
-    heard,
     is_a,
+    queried,
     query_failed,
+    querying,
     store_origin,
 )
 from stallwatch._hooks import Hooks, argument
@@ -56,7 +57,7 @@ def install(hooks: Hooks, psycopg_pool: ModuleType) -> None:
     for module in (psycopg_pool.pool, psycopg_pool.pool_async):
         hooks.before(module.WaitingClient, "wait", _wait)
     for connection in (psycopg.Connection, psycopg.AsyncConnection):
-        hooks.around(connection, "wait", calling, heard, query_failed)
+        hooks.around(connection, "wait", _querying, queried, query_failed)
         hooks.before(connection, "notifies", _listen)
 
 
@@ -117,8 +118,12 @@ def _granted(lease: Lease, connection: Any) -> None:
         lease.target = lease.pool.target = f"{connection.info.host}:{connection.info.port}"
     lease.grant()
     lease.kept_by(connection)
-    lease.calling = False
+    lease.calling, lease.query_seconds = False, 0.0
     setattr(connection, LEASE, lease)
+
+
+def _querying(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    return querying(calling(connection))
 
 
 def _failed(lease: Lease, error: BaseException) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 from stallwatch._adapters._connections import (
     blocked_getters,
     connecting,
-    heard,
     is_a,
+    queried,
     query_failed,
+    querying,
     store_origin,
 )
 from stallwatch._hooks import Hooks
@@ -113,6 +114,7 @@ def _checking(_record: Any) -> None:
 
 def _granted(lease: Lease, fairy: Any) -> None:
     lease.grant(fairy._connection_record)
+    lease.query_seconds = 0.0
 
 
 def _release(pool: Any, record: Any) -> None:
@@ -124,13 +126,10 @@ def _executing(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
     fairy = connection._dbapi_connection
     # The dialect's own first queries run on a connection that belongs to no pool.
     tracked = pools.by_id.get(id(getattr(fairy, "_pool", None)))
-    lease = tracked.slots.get(id(fairy._connection_record)) if tracked else None
-    if lease is not None:
-        lease.calling = True
-    return lease
+    return querying(tracked.slots.get(id(fairy._connection_record))) if tracked else None
 
 
 def _executed(lease: Lease, result: Any) -> None:
-    heard(lease)
+    queried(lease)
     if getattr(getattr(result, "context", None), "_is_server_side", False):
         lease.calling = None  # Each fetch goes to the server, unseen.

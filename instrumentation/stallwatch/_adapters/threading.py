@@ -7,7 +7,7 @@ from typing import Any
 
 from stallwatch._adapters._permits import released, track_semaphores
 from stallwatch._hooks import Hooks
-from stallwatch._ledger.carrying import Luggage, name_heir, pack, unpack
+from stallwatch._ledger.carrying import Luggage, name_heir, pack_for_good, unpack
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import PoolState, pools
 from stallwatch._locks import WatchedLock
@@ -30,7 +30,7 @@ def install(hooks: Hooks, threading: ModuleType) -> None:
     hooks.watchable(WatchedLock, watch_lock)
 
     def starting(thread: Thread, *_args: Any, **_kwargs: Any) -> _Arrival | None:
-        if not (luggage := pack()):
+        if not (luggage := pack_for_good()):
             return None
         # A library's own thread serves everyone, not just the caller who happened to start it.
         work = getattr(thread, "_target", None) or type(thread).run

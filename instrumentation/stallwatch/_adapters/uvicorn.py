@@ -5,6 +5,7 @@ from typing import Any
 
 from stallwatch._application import add_app
 from stallwatch._hooks import Hooks
+from stallwatch._ledger.loops import server_has_started, server_is_starting
 from stallwatch._runtime import become_supervisor, become_worker
 
 
@@ -16,6 +17,13 @@ def install(hooks: Hooks, uvicorn: ModuleType) -> None:
     # A worker gets its configuration ready-made, from the supervisor.
     hooks.before(uvicorn.Config, "load", _configured)
     hooks.before(uvicorn.Server, "startup", become_worker)
+    # Older versions import the application inside `serve`. The end of `startup` ends both.
+    for step in ("serve", "startup"):
+        hooks.around(uvicorn.Server, step, _starting, server_has_started, server_has_started)
+
+
+def _starting(*_args: Any, **_kwargs: Any) -> int:
+    return server_is_starting()
 
 
 def _configured(config: Any, /, *_args: Any, **_kwargs: Any) -> None:

@@ -8,7 +8,7 @@ from stallwatch._diagnosis.facts import Evidence, Holding, Pace, Trouble
 from stallwatch._ledger.meters import OTHER
 from stallwatch.catalog import Cause
 
-_FAR_LONGER = 3
+FAR_LONGER = 3
 # Under load, the lag of the process alone makes a very short hold several times longer.
 _NOTICEABLY_LONGER = 0.1
 _LONG_ENOUGH_TO_WASTE = 1.0
@@ -119,10 +119,10 @@ def _is_slow(trouble: Trouble, holding: Holding, evidence: Evidence) -> bool:
         return True
     if pace.usual is not None:
         hold = max(holding.age, pace.recent or 0)
-        return hold >= max(pace.usual * _FAR_LONGER, pace.usual + _NOTICEABLY_LONGER)
+        return hold >= max(pace.usual * FAR_LONGER, pace.usual + _NOTICEABLY_LONGER)
     # With no usual pace to go by: held for the whole stall, while its like come and go or do not.
     is_whole_stall = holding.age >= evidence.stall_after * 0.7
-    return is_whole_stall and holding.age >= (pace.recent or 0) * _FAR_LONGER
+    return is_whole_stall and holding.age >= (pace.recent or 0) * FAR_LONGER
 
 
 def _cycle_through(start: str, troubles: Mapping[str, Trouble]) -> set[str]:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from stallwatch._diagnosis.causes import FAR_LONGER
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall, Trouble
 from stallwatch._diagnosis.holders import Holders, open_leases, runner_of, site_of
 from stallwatch._diagnosis.stacks import Stack, Stacks, app_site, without_ours
@@ -17,9 +18,9 @@ from stallwatch._ledger.leases import UNKNOWN_HOLDER, WAITING, Lease
 from stallwatch._ledger.loops import Heartbeat
 from stallwatch._ledger.owners import running
 from stallwatch._ledger.pools import PoolAccount, pools
+from stallwatch._ledger.reading import leak_grace
 
 _MAX_QUIET_TOOLS = 10
-_FAR_LONGER = 3
 _CHAIN_LENGTH = 6
 
 
@@ -41,7 +42,7 @@ def gather(
     silences: list[Silence],
     stacks: Stacks,
 ) -> Evidence:
-    holders = Holders(stacks, now, stall_after / 2)
+    holders = Holders(stacks, now, leak_grace(stall_after))
     accounts = [(trouble, pools.accounts.get(trouble.pool.name)) for trouble in troubles]
     return Evidence(
         stall_after=stall_after,
@@ -67,7 +68,7 @@ def find_silences(now: float, stall_after: float, troubled: Collection[str]) -> 
         calls = list(account.open)
         if calls and now - calls[0].began >= stall_after:
             finished = account.durations["ok"].read()
-            patience = max(stall_after, _FAR_LONGER * (finished.quantile(0.95) or 0))
+            patience = max(stall_after, FAR_LONGER * (finished.quantile(0.95) or 0))
             usual = finished.total / finished.count if finished.count else None
             # By the call's own name, since the tools past the cap share one account.
             for call in calls:

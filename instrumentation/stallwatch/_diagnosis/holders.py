@@ -10,7 +10,7 @@ from stallwatch._ledger.activity import Request
 from stallwatch._ledger.leases import DONE, HELD, WAITING, Lease
 from stallwatch._ledger.owners import Runner, running
 from stallwatch._ledger.pools import PoolAccount, pools
-from stallwatch._ledger.reading import is_leaked
+from stallwatch._ledger.reading import is_leaked, job_around
 
 _MAX_SAMPLE = 100
 _MAX_NESTING = 8
@@ -177,9 +177,5 @@ def _request_of(lease: Lease) -> Request | None:
 
 def _thread_has_moved_on(lease: Lease) -> bool:
     """Taken in a job that has ended, as by a FastAPI dependency. Its thread does other work now."""
-    job = None if lease.is_job else lease.outer
-    while job is not None and job.owner is lease.owner:
-        if job.is_job:
-            return job.state == DONE
-        job = job.outer
-    return False
+    job = job_around(lease)
+    return job is not None and job.state == DONE

@@ -40,7 +40,7 @@ class Lease:
         *("account", "activity", "code", "connecting", "ended", "failure", "granted", "handle"),
         *("heard", "heirs", "holder", "offset", "outcome", "outer", "owner", "pool", "queued"),
         *("slot", "spawner", "standing", "state", "tally", "target", "timeouts", "trace", "waiter"),
-        *("__weakref__", "answer", "calling", "is_job"),
+        *("__weakref__", "answer", "calling", "is_job", "query_began", "query_seconds"),
     )
     tally: "Tally"
     waiter: Meter
@@ -55,6 +55,9 @@ class Lease:
         """The HTTP status, and when it came."""
         self.calling: bool | None = None
         """Whether the holder is waiting for the remote end. If None, its stack has to tell."""
+        self.query_began = 0.0
+        self.query_seconds: float | None = None
+        """For a database connection, which is held for longer than its queries take."""
         self.connecting = self.is_job = False
         self.standing = False
         """Meant to be held for good, like a subscription. It is never a leak or a slow call."""
@@ -179,7 +182,10 @@ class Lease:
             tally.timed_out += self.outcome != "error"
         account.hold.observe(held)
         if self.target and account.is_outbound and not (self.standing or pool.is_cap):
-            dependencies[self.target, self.outcome].observe(held)
+            if self.query_seconds is None:
+                dependencies[self.target, self.outcome].observe(held)
+            elif self.query_seconds:
+                dependencies[self.target, self.outcome].observe(self.query_seconds)
         if self.activity is not None:
             self.activity.heard = now
         if self.outer is not None:

@@ -35,7 +35,7 @@ class Heartbeat:
     def blocked_for(self, now: float) -> float:
         loop = self.loop()
         late = now - self._due
-        return late if late > _BLOCKED_AFTER and loop and loop.is_running() else 0.0
+        return late if self._is_blocked(late) and loop and loop.is_running() else 0.0
 
     def stop(self) -> None:
         if heartbeats.get(self._key) is self:
@@ -48,9 +48,13 @@ class Heartbeat:
         """Move a block that has just ended into the total."""
         now = monotonic()
         late = now - self._due
+        blocked = late if self._is_blocked(late) else 0.0
         # Atomic.
         self._due = now + _INTERVAL
-        _total.finished += late if late > _BLOCKED_AFTER else 0.0
+        _total.finished += blocked
+
+    def _is_blocked(self, late: float) -> bool:
+        return late > _BLOCKED_AFTER and self._key not in _starting
 
     def _beat(self) -> None:
         loop = self.loop()
@@ -65,6 +69,20 @@ class _Total:
 
 heartbeats: dict[int, Heartbeat] = {}
 _total = _Total()
+_starting: set[int] = set()
+
+
+def server_is_starting() -> int:
+    """Loading the application or a model holds up no request. Returns the loop's key."""
+    key = id(asyncio.get_running_loop())
+    _starting.add(key)
+    return key
+
+
+def server_has_started(key: int, _result: object) -> None:
+    if key in _starting and (heartbeat := heartbeats.get(key)):
+        heartbeat.settle()
+    _starting.discard(key)
 
 
 def blocked_seconds(now: float) -> float:
@@ -82,4 +100,5 @@ def blocked_seconds(now: float) -> float:
 
 def reset() -> None:
     heartbeats.clear()
+    _starting.clear()
     _total.finished = _total.highest = 0.0

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stallwatch._ledger.activity import Request
-from stallwatch._ledger.leases import HELD, Lease
+from stallwatch._ledger.leases import DONE, Lease
 from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.owners import ThreadOwner, running
 from stallwatch._ledger.pools import Pool, PoolAccount, PoolState, Tally
@@ -21,6 +21,11 @@ class _Gauges(NamedTuple):
     leaked: int
 
 
+def leak_grace(stall_after: float) -> float:
+    """Short enough that a leak is known by the time that its stall is diagnosed."""
+    return stall_after / 2
+
+
 def is_leaked(lease: Lease, now: float, grace: float) -> bool:
     """Whether nobody is left to give this slot back.
 
@@ -35,28 +40,32 @@ def is_leaked(lease: Lease, now: float, grace: float) -> bool:
         return False
     runner = running(lease.owner) or running(lease.spawner)
     root = lease.activity
-    if root is None:
-        # Start-up code often takes a connection for good. That matters once others go without.
-        return runner is None and (lease.handle is None or bool(lease.pool.waiting))
-    while root.parent is not None:
+    while root is not None and root.parent is not None:
         root = root.parent
+    if root is None or not (root.ended or isinstance(root, Request)):
+        # Start-up code and long jobs often take a connection for good, through a task that ends.
+        # That matters once others go without.
+        is_missed = lease.handle is None or bool(lease.pool.waiting)
+        return runner is None and is_missed and not lease.query_began
     if not root.ended:
         return False
-    # A server's thread outlives its requests. A job's thread is still using its slot.
-    took_it_in_passing = (
-        isinstance(runner, ThreadOwner) and isinstance(root, Request) and lease.granted < root.ended
-    )
-    return runner is None or (took_it_in_passing and not _runs_in_a_job(lease))
+    if runner is None:
+        return True
+    # A server's threads outlive their requests. One that the request started is still at work.
+    if job := job_around(lease):
+        return job.state == DONE
+    is_the_servers = isinstance(root, Request) and lease.owner is root.owner
+    return is_the_servers and isinstance(runner, ThreadOwner) and lease.granted < root.ended
 
 
-def _runs_in_a_job(lease: Lease) -> bool:
-    """Whether the thread is still in the work during which it took this slot."""
+def job_around(lease: Lease) -> Lease | None:
+    """The job of a pooled thread during which the slot was taken."""
     link: Lease | None = lease
-    while link is not None:
-        if link.is_job and link.state == HELD and link.owner is lease.owner:
-            return True
+    while link is not None and link.owner is lease.owner:
+        if link.is_job:
+            return link
         link = link.outer
-    return False
+    return None
 
 
 def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | None:

@@ -39,6 +39,7 @@ class Wiring:
     def join(self, provider: trace.TracerProvider, propagates: bool) -> None:
         """Add our spans to the application's."""
         self._send_to(Guest(provider, propagates))
+        self._add(carrying.for_jobs_only, contexts.variable)
 
     def after_fork(self) -> None:
         if self._host is not None:

@@ -205,6 +205,16 @@ async def permit_lost_on_error():
             await asyncio.create_task(handle())
 
 
+async def permit_lost_inside_an_agent():
+    with stallwatch.agent("consumer"):
+        gate = asyncio.Semaphore(2)
+
+        async def handle():
+            await gate.acquire()  # here
+
+        await at_once(3, handle)
+
+
 async def too_many_callers():
     gate = asyncio.Semaphore(3)
 

@@ -1,6 +1,7 @@
 """Services that queue or hold slots by design."""
 
 import asyncio
+import threading
 import time
 
 from load import at_once
@@ -52,14 +53,22 @@ async def permit_released_after_the_request():
     from load import client_of
 
     app, gate, jobs = FastAPI(), asyncio.Semaphore(2), set()
+    brief, exports = asyncio.Semaphore(2), threading.Semaphore(2)
 
     async def work():
         await asyncio.sleep(60)
         gate.release()
 
+    def export():
+        with exports:
+            time.sleep(60)
+
     @app.post("/jobs")
     async def submit():
+        threading.Thread(target=export, daemon=True).start()
         await gate.acquire()
+        async with brief:
+            await asyncio.sleep(0.1)
         jobs.add(asyncio.create_task(work()))
 
     await asyncio.create_task(client_of(app).post("/jobs"))
