@@ -64,6 +64,8 @@ class Child:
 class Lab:
     quick: bool
     folder: Path
+    cores: set[int]
+    """Where the processes that it starts run."""
     dependency: str = ""
     collector: str = ""
 
@@ -105,6 +107,7 @@ class Lab:
             stderr=descriptor,
         ) as process:
             os.close(descriptor)
+            os.sched_setaffinity(process.pid, self.cores)
             try:
                 yield Child(process, side_port, Path(log))
             finally:
@@ -117,12 +120,17 @@ class Lab:
 @contextmanager
 def open_lab(quick: bool) -> Iterator[Lab]:
     with ExitStack() as stack:
-        lab = Lab(quick, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        # Contenders get the last core. Sharing one with a server would change what a call costs.
+        *others, last = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, others or [last])
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        lab = Lab(quick, folder, os.sched_getaffinity(0))
         # Two processes, so that decoding a batch of spans holds up no call.
         lab.dependency, lab.collector = (
             stack.enter_context(lab.start("bare", "benchmarks.stubs")).ask("listen")
             for _ in range(2)
         )
+        lab.cores = {last}
         yield lab
 
 

@@ -1,5 +1,6 @@
 """What one lease or call costs, without tracing: next to hand-written metrics, and by library."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from statistics import median
@@ -40,12 +41,20 @@ def lease(lab: Lab) -> Table:
 
 def adapters(lab: Lab) -> Table:
     yield "Operation", "Bare", "stallwatch adds", f"Adds with {THREADS} threads"
-    with postgres_server() as url, _pair(lab, POSTGRES=url) as (bare, ours):
-        contenders, rounds = [(bare, ""), (ours, "")], lab.size(40, 1)
-        for title in OPERATIONS:
-            costs = _measure(contenders, title, 1, rounds)
-            crowded = title in THREAD_SAFE and _measure(contenders, title, THREADS, rounds // 4 + 1)
-            yield title, *map(_micro, costs), _micro(crowded[1]) if crowded else ""
+    costs: dict[tuple[str, int], list[list[float]]] = defaultdict(list)
+    cases = [(title, 1) for title in OPERATIONS] + [(title, THREADS) for title in THREAD_SAFE]
+    with postgres_server() as url:
+        # Several pairs, since two processes of the same kind can differ by 2% for life.
+        for _ in range(lab.size(3, 1)):
+            with _pair(lab, POSTGRES=url) as (bare, ours):
+                for title, threads in cases:
+                    rounds = lab.size(15 if threads == 1 else 3, 1)
+                    contenders = [(bare, ""), (ours, "")]
+                    costs[title, threads].append(_measure(contenders, title, threads, rounds))
+    usual = {case: [*map(median, zip(*each, strict=True))] for case, each in costs.items()}
+    for title in OPERATIONS:
+        crowded = usual.get((title, THREADS))
+        yield title, *map(_micro, usual[title, 1]), _micro(crowded[1]) if crowded else ""
 
 
 def _measure(contenders: list[Contender], title: str, threads: int, rounds: int) -> list[float]:

@@ -60,6 +60,12 @@ def calling_async(call: Callable[[], Any]) -> Operation:
     return use
 
 
+def requesting(app: Any) -> Operation:
+    test = load("werkzeug.test")
+    environ = test.create_environ()
+    return lambda: test.run_wsgi_app(app, environ, buffered=True)
+
+
 @operation("asyncio.Semaphore")
 def asyncio_semaphore() -> Operation:
     slots = asyncio.Semaphore(SLOTS)
@@ -176,8 +182,15 @@ def requests() -> Operation:
 def flask() -> Operation:
     app = load("flask").Flask("shop")
     app.get("/")(lambda: "ok")
-    environ = load("werkzeug.test").create_environ()
-    return lambda: load("werkzeug.test").run_wsgi_app(app, environ, buffered=True)
+    return requesting(app)
+
+
+@operation("Django request")
+def django() -> Operation:
+    path, http = load("django.urls").path, load("django.http")
+    urls = type("Urls", (), {"urlpatterns": [path("", lambda _request: http.HttpResponse("ok"))]})
+    load("django.conf").settings.configure(ROOT_URLCONF=urls, ALLOWED_HOSTS=["localhost"])
+    return requesting(load("django.core.wsgi").get_wsgi_application())
 
 
 @operation("LangChain tool")
