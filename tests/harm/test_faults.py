@@ -16,7 +16,8 @@ TRUSTED = re.compile(
     r"""stallwatch\.(
         _guard:.*
         | _(calls|tools|locks|collecting):.* | _watch:watch | _hooks:argument
-        | _ledger\.loops:Heartbeat\..* | .*:Tracked\.collected | .*:_Attempt\..* | .*:(_ended|_is_skipped)
+        | _ledger\.loops:Heartbeat\..* | .*:Tracked\.collected | .*:_Attempt\..*
+        | .*:(_ended|_is_skipped)
         | .*\.(wrapper|async_wrapper|wrap\w*\.<locals>\..*|run_adopted|__call__)
     )""",
     re.VERBOSE,

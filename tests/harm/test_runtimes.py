@@ -195,3 +195,25 @@ def test_a_generator_that_is_left_early_logs_nothing():
     """
     with Collector() as collector:
         assert run_traced(script, collector) == [0]
+
+
+def test_a_handler_that_interrupts_the_sdk_does_not_wait_for_its_lock():
+    script = """
+        import faulthandler, itertools, stallwatch, sys
+
+        def work():
+            with stallwatch.tool("work"):
+                pass
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        for point in itertools.count():
+            points = itertools.count()
+            sys.setprofile(lambda *_: next(points) == point and work())
+            work()
+            sys.setprofile(None)
+            if next(points) <= point:
+                break
+        print(int(point > 100 and all(stallwatch.snapshot().adapters.values())))
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == 1

@@ -11,7 +11,7 @@ from stallwatch._ledger.meters import label
 from stallwatch._tracing.contexts import Inside, attach, get_current, inside, span_in
 from stallwatch._tracing.describe import OPERATIONS, Shape, describe
 from stallwatch._tracing.notes import Note, Story
-from stallwatch._tracing.outlets import SKIPPED, Outlet
+from stallwatch._tracing.outlets import SCOPE, SKIPPED, Outlet
 from stallwatch._tracing.propagation import incoming
 
 OUTLIVES_FOR = 60.0
@@ -71,7 +71,10 @@ def open_call(call: Call, outlet: Outlet) -> None:
     call.trace = note = Note(above.story if above else Story(outlet))
     note.outside = get_current()
     span = span_in(context)
-    if _describes(span, call) and not (above and above.span is span):
+    # Never one of ours: a signal handler can get here while that span's lock is held.
+    scope = getattr(getattr(span, "instrumentation_scope", None), "name", None)
+    is_ours = scope == SCOPE or (above and above.span is span)
+    if not is_ours and _describes(span, call):
         _adopt(note, span, context, is_root=above is None)
         span.set_attributes(describe(call).attributes)
     else:
