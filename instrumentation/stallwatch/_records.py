@@ -54,6 +54,8 @@ class HolderSnapshot:
     calm_seconds: float = 0.0
     timed_out: int = 0
     """Of the released, those that timed out or were cancelled."""
+    site: str = ""
+    """The line at which it first took a slot."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,7 +112,7 @@ def test_a_connection_from_a_dependency_belongs_to_its_request(run_case, tmp_pat
 
 def test_a_pool_that_only_rejects_is_diagnosed(run_case, redis_port):
     case = run_case("connections.rejected_commands", redis_port)
-    assert_diagnosis(case, "overload", "code:~.read", site=False)
+    assert_diagnosis(case, "overload", "code:~.read")
     assert "turned away" in case.warning()
 
 

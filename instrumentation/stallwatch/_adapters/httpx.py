@@ -1,9 +1,13 @@
-"""httpx: names a client's pools, which are httpcore's."""
+"""httpx: names a client's pools, which are httpcore's, and notices a dropped response."""
 
+import sys
+import weakref
 from collections.abc import Iterator
-from types import ModuleType
+from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from stallwatch._adapters._connections import LEASE
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.pools import Pool, pools
 from stallwatch._watch import rename
@@ -15,6 +19,34 @@ def install(hooks: Hooks, httpx: ModuleType) -> None:
         hooks.watchable(client, _watch_client)
     for transport in (httpx.HTTPTransport, httpx.AsyncHTTPTransport):
         hooks.watchable(transport, lambda each, name: rename(each._pool, name))
+    # httpx2's responses are in no cycle, so they are freed as soon as they are dropped.
+    if httpx.__name__ == "httpx":
+        for stream in (httpx._client.BoundSyncStream, httpx._client.BoundAsyncStream):
+            hooks.before(stream, "__init__", _bound)
+
+
+def _bound(_self: Any, stream: Any = None, response: Any = None, *_args: Any, **_kw: Any) -> None:
+    lease = getattr(getattr(stream, "_httpcore_stream", None), LEASE, None)
+    if lease is not None and response is not None:
+        lease.handle = partial(_unless_dropped, weakref.ref(response))
+
+
+def _unless_dropped(reference: weakref.ref[Any]) -> object:
+    """A response and its stream refer to each other, and a stalled process may never collect."""
+    response = reference()
+    if response is None:
+        return None
+    twin = SimpleNamespace()
+    twin.stream = SimpleNamespace(response=twin)
+    is_dropped = _references(response) == _references(twin)
+    del twin.stream
+    return (
+        None if is_dropped and getattr(response.stream, "_response", None) is response else response
+    )
+
+
+def _references(response: Any) -> tuple[int, int]:
+    return sys.getrefcount(response), sys.getrefcount(response.stream)
 
 
 def _pool_of(transport: Any) -> Pool | None:

@@ -109,8 +109,11 @@ def _judge_alone(trouble: Trouble, evidence: Evidence) -> Verdict:
     ]
     if theirs:
         return _verdict(trouble, "overload", theirs, taken=True)
-    targets = {key[1]: pace.share for key, pace in trouble.paces.items() if key[0] == holder}
-    return Verdict(trouble, "overload", holder, max(targets, key=targets.__getitem__, default=""))
+    uses = [each for each in trouble.pool.holders if each.holder == holder]
+    if not uses:
+        return Verdict(trouble, "overload")
+    main = max(uses, key=lambda each: trouble.paces[holder, each.target].share)
+    return Verdict(trouble, "overload", holder, main.target, main.site)
 
 
 def _is_slow(trouble: Trouble, holding: Holding, evidence: Evidence) -> bool:

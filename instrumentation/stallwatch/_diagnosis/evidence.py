@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from stallwatch._diagnosis.causes import FAR_LONGER
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall, Trouble
-from stallwatch._diagnosis.holders import Holders, open_leases, runner_of, site_of
+from stallwatch._diagnosis.holders import Holders, open_leases, runner_of
 from stallwatch._diagnosis.stacks import Stack, Stacks, app_site, without_ours
 from stallwatch._diagnosis.waiting import library_frames
 from stallwatch._ledger import activity
@@ -127,7 +127,7 @@ def _quiet_call(silence: Silence, stacks: Stacks) -> QuietCall:
         quiet=silence.quiet,
         usual=silence.usual,
         target=lease.target if lease else "",
-        site=app_site(stack) or (site_of(lease) if lease else ""),
+        site=app_site(stack) or (lease.site() if lease else ""),
         chain=tuple(chain),
     )
 

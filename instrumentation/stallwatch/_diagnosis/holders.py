@@ -27,10 +27,6 @@ def open_leases() -> Iterator[Lease]:
                 yield from (*pool.held.copy(), *pool.waiting.copy())
 
 
-def site_of(lease: Lease) -> str:
-    return lease.code.site(lease.offset) if lease.code else ""
-
-
 def runner_of(lease: Lease) -> Runner | None:
     return running(lease.owner) or running(lease.spawner)
 
@@ -60,7 +56,7 @@ class Holders:
         return self._by_runner.get(runner, [])
 
     def _holding(self, lease: Lease) -> Holding:
-        age, taken_at = self._now - lease.granted, site_of(lease)
+        age, taken_at = self._now - lease.granted, lease.site()
         if is_leaked(lease, self._now, self._leak_grace):
             return Holding(lease.holder, lease.target, age, "gone", taken_at)
         inner = self._inner(lease)
@@ -80,11 +76,11 @@ class Holders:
             age=age,
             doing=doing,
             taken_at=taken_at,
-            now_at=app_site(stack) or (site_of(call) if call else "") or taken_at,
+            now_at=app_site(stack) or (call.site() if call else "") or taken_at,
             remote=call.target if call else "",
             no_read_timeout=bool(call and call.timeouts and call.timeouts.get("read", 0) is None),
-            queued_on={each.account.name: site_of(each) for each in inner if each.state == WAITING},
-            using={each.account.name: site_of(each) for each in inner if each.state == HELD},
+            queued_on={each.account.name: each.site() for each in inner if each.state == WAITING},
+            using={each.account.name: each.site() for each in inner if each.state == HELD},
         )
 
     def _inner(self, lease: Lease) -> list[Lease]:

@@ -236,6 +236,9 @@ class Lease:
             self._leave_queue(now)
         self.release("cancelled")
 
+    def site(self) -> str:
+        return self.code.site(self.offset) if self.code else ""
+
     def is_inbound(self) -> bool:
         """Whether a client is waiting for the work that this lease is part of."""
         if self.activity is None:
@@ -256,6 +259,8 @@ class Lease:
         tally.timeouts = self.timeouts
         self.pool.held[self] = None
 
+        if tally.site is None:
+            tally.site = self.site()
         if state == WAITING:
             self._leave_queue(now)
         else:

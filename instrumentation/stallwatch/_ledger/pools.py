@@ -32,13 +32,17 @@ class PoolState(NamedTuple):
 class Tally(Meter):
     """One holder's use of a pool, towards one target."""
 
-    __slots__ = ("calm", "calm_seconds", "released", "released_seconds", "timed_out", "timeouts")
+    __slots__ = (
+        *("calm", "calm_seconds", "released", "released_seconds", "site", "timed_out", "timeouts"),
+    )
 
     def __init__(self) -> None:
         super().__init__()
         self.released = self.calm = self.timed_out = 0
         self.released_seconds = self.calm_seconds = 0.0
         self.timeouts: Timeouts | None = None
+        self.site: str | None = None
+        """The line of its first lease."""
 
 
 class PoolAccount(Account):

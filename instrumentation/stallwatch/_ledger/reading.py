@@ -133,6 +133,7 @@ def _read_holder(holder: str, target: str, tally: Tally, now: float) -> HolderSn
         calm=tally.calm,
         calm_seconds=tally.calm_seconds,
         timed_out=tally.timed_out,
+        site=tally.site or "",
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import socket
 
 from load import again_and_again, at_once, client_of, in_threads
@@ -47,6 +48,7 @@ async def bare_coroutines(url):
 
 async def dropped_streams(url):
     client = httpx_pool(2, timeout=1)
+    gc.disable()  # A stalled process allocates too little to start a collection.
 
     @stallwatch.tool
     async def ask_model():
@@ -129,7 +131,7 @@ async def rejected_commands(port):
     cache = redis.asyncio.Redis(port=port, max_connections=2)
 
     async def read():
-        await cache.get("key")
+        await cache.get("key")  # here
 
     while True:
         await at_once(100, read)

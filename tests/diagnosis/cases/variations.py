@@ -103,9 +103,9 @@ def requests_streams_dropped(url, postgres, redis_port):
     def job():
         session.get(f"{url}/stream", stream=True)  # here
 
+    gc.disable()
     for _ in range(3):
         job()
-        gc.collect()
 
 
 async def aiohttp_responses_dropped(url, postgres, redis_port):
