@@ -37,7 +37,7 @@ class PoolHistory:
         self._usual: dict[tuple[str, str], deque[tuple[float, int]]] = {}
         self._attempts: deque[tuple[float, int]] = deque()
         self.peak_rate = 0.0
-        self.is_stalled = False
+        self.is_stalled = self.is_idle = False
         self.is_in_trouble = False
         """Whether it queued or rejected since the snapshot before."""
 
@@ -66,6 +66,7 @@ class PoolHistory:
         elif now - self._last_trouble > max(self._patience, self._rejection_gap()):
             self._began = None
 
+        self.is_idle = self._began is None and not pool.pending and point.attempts == last.attempts
         if self.is_stalling(self._stall_after):
             self.call_stalled()
         elif (

@@ -62,12 +62,17 @@ class Watchdog:
         self._wait_for_thread()
 
     def _run(self) -> None:
-        while not self._stopping.wait(self._interval):
+        while not self._stopping.wait(self._interval * (2 if self._is_resting() else 1)):
             try:
                 self._look()
             except Exception as error:
                 # Unlike a hook, a look that fails leaves no count wrong, so we keep looking.
                 self._part.fault(error)
+
+    def _is_resting(self) -> bool:
+        """An idle process is looked at half as often."""
+        is_calm = not self._lasting and not self._loop.seconds
+        return is_calm and all(history.is_idle for history in self._pools.values())
 
     def _look(self) -> None:
         snapshots, now = self._camera.pools(), monotonic()
