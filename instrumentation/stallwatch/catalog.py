@@ -187,7 +187,8 @@ RETRY_ATTEMPTS = _define(
 LOOP_BLOCKED_SECONDS = _define(
     "counter",
     "loop_blocked_seconds_total",
-    "Time for which an event loop was blocked, up to this instant.",
+    "Time for which an event loop was blocked, up to this instant. Up to 0.15 s of a block goes "
+    "unseen, and one under 0.25 s may be missed.",
 )
 PROCESS_CPU_SECONDS = _define("counter", "process_cpu_seconds_total", "CPU time of the worker.")
 

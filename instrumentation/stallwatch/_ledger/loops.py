@@ -1,4 +1,4 @@
-"""Measures how long event loops are blocked, with a timer that should fire ten times a second.
+"""Measures how long event loops are blocked, with a timer that should fire every 150 ms.
 
 A timer inside the loop costs less than a ping from another thread, and still measures a C call
 that holds the GIL.
@@ -12,7 +12,9 @@ from time import monotonic
 
 from stallwatch._ledger.meters import wake
 
-_INTERVAL = 0.1
+_INTERVAL = 0.15
+# A block is seen only from when the timer is due, and one is often followed by the next.
+_INTERVAL_AFTER_A_BLOCK = 0.01
 # Shorter delays are the ordinary lag of a busy loop.
 _BLOCKED_AFTER = 0.1
 
@@ -44,14 +46,16 @@ class Heartbeat:
             self._timer.cancel()
         self._timer = None
 
-    def settle(self) -> None:
-        """Move a block that has just ended into the total."""
+    def settle(self) -> float:
+        """Move a block that has just ended into the total. Returns the time to the next beat."""
         now = monotonic()
         late = now - self._due
         blocked = late if self._is_blocked(late) else 0.0
+        interval = _INTERVAL_AFTER_A_BLOCK if blocked else _INTERVAL
         # Atomic.
-        self._due = now + _INTERVAL
+        self._due = now + interval
         _total.finished += blocked
+        return interval
 
     def _is_blocked(self, late: float) -> bool:
         return late > _BLOCKED_AFTER and self._key not in _starting
@@ -59,8 +63,7 @@ class Heartbeat:
     def _beat(self) -> None:
         loop = self.loop()
         if loop is not None and heartbeats.get(self._key) is self:
-            self.settle()
-            self._timer = loop.call_later(_INTERVAL, self._beat, context=self._context)
+            self._timer = loop.call_later(self.settle(), self._beat, context=self._context)
 
 
 class _Total:
