@@ -5,7 +5,7 @@ from collections.abc import Callable
 from stallwatch._diagnosis.causes import Verdict, judge, pace_of
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall
 from stallwatch._ledger.leases import UNKNOWN_HOLDER
-from stallwatch._ledger.meters import OTHER, label
+from stallwatch._ledger.meters import OTHER, label, printable
 from stallwatch._records import Stall
 from stallwatch._words import duration
 from stallwatch.catalog import CONNECTION_KINDS, LOOP_KIND, LOOP_POOL, TOOL_KIND, Cause
@@ -45,7 +45,7 @@ def _stall(
     kind: str, pool: str, cause: Cause, where: tuple[str, str, str], seconds: float, *sentences: str
 ) -> Stall:
     holder, target, site = map(label, where)
-    summary = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(filter(None, sentences)))
+    summary = printable(" ".join(filter(None, sentences)))
     return Stall(kind, pool, cause, holder, target, site, seconds, summary, _ADVICE[cause])
 
 

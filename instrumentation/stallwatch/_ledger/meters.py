@@ -27,13 +27,17 @@ def wake() -> None:
             callback()
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "\ufffd" for c in text)
+
+
 def label(text: str) -> str:
     """`text`, short and printable, so that it is safe in a label, a log and a terminal."""
     if len(text) <= MAX_LABEL_LENGTH and text.isprintable():
         return text
-    printable = "".join(c if c.isprintable() else "\ufffd" for c in text[: MAX_LABEL_LENGTH - 9])
+    kept = printable(text[: MAX_LABEL_LENGTH - 9])
     # The checksum keeps names apart that differ only in what was cut or replaced.
-    return f"{printable}~{zlib.crc32(text.encode(errors='backslashreplace')):08x}"
+    return f"{kept}~{zlib.crc32(text.encode(errors='backslashreplace')):08x}"
 
 
 def outcome_of(error: BaseException | None) -> Outcome:
