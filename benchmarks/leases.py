@@ -10,33 +10,27 @@ from benchmarks.operations import OPERATIONS, THREAD_SAFE
 from tests.servers import postgres_server, redis_server
 
 THREADS = 8
-ROUND_SECONDS = 0.01
+ROUND_SECONDS = 0.04
+COMPARED = ("asyncio.Semaphore", "threading.Semaphore", "redis-py", "redis-py, async")
 
 Contender = tuple[Child, str]
 """A process, and the hand-written metrics to put around the operation."""
 
 
-@contextmanager
-def _pair(lab: Lab, **settings: str) -> Iterator[tuple[Child, Child]]:
-    with ExitStack() as stack:
-        settings["REDIS"] = f"redis://127.0.0.1:{stack.enter_context(redis_server())}"
-        bare, ours = (
-            stack.enter_context(lab.start(each, "benchmarks.repeating", settings=settings))
-            for each in ("bare", "stallwatch")
-        )
-        yield bare, ours
-
-
 def lease(lab: Lab) -> Table:
     yield (
         *("Operation", "Bare", "OpenTelemetry SDK adds", "prometheus-client adds"),
-        *("stallwatch adds", "Ratio to the SDK"),
+        *("stallwatch adds", "Ratio to the SDK", "Range"),
     )
-    with _pair(lab) as (bare, ours):
-        contenders = [(bare, ""), (bare, "opentelemetry"), (bare, "prometheus"), (ours, "")]
-        for title in ("asyncio.Semaphore", "redis-py, async"):
-            costs = _measure(contenders, title, 1, lab.size(120, 1))
-            yield title, *map(_micro, costs), f"{costs[3] / costs[1]:.2f}x"
+    costs: dict[str, list[list[float]]] = {title: [] for title in COMPARED}
+    for _ in range(lab.size(9, 1)):
+        with _contenders(lab, "opentelemetry", "prometheus") as contenders:
+            for title, sets in costs.items():
+                sets.append(_measure(contenders, title, 1, lab.size(15, 1)))
+    for title, sets in costs.items():
+        ratios = [ours / sdk for _, sdk, _, ours in sets]
+        shown = (f"{median(ratios):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}")
+        yield title, *map(_micro, _medians(sets)), *shown
 
 
 def adapters(lab: Lab) -> Table:
@@ -44,17 +38,35 @@ def adapters(lab: Lab) -> Table:
     costs: dict[tuple[str, int], list[list[float]]] = defaultdict(list)
     cases = [(title, 1) for title in OPERATIONS] + [(title, THREADS) for title in THREAD_SAFE]
     with postgres_server() as url:
-        # Several pairs, since two processes of the same kind can differ by 2% for life.
         for _ in range(lab.size(3, 1)):
-            with _pair(lab, POSTGRES=url) as (bare, ours):
+            with _contenders(lab, POSTGRES=url) as contenders:
                 for title, threads in cases:
                     rounds = lab.size(15 if threads == 1 else 3, 1)
-                    contenders = [(bare, ""), (ours, "")]
                     costs[title, threads].append(_measure(contenders, title, threads, rounds))
-    usual = {case: [*map(median, zip(*each, strict=True))] for case, each in costs.items()}
+    usual = {case: _medians(sets) for case, sets in costs.items()}
     for title in OPERATIONS:
         crowded = usual.get((title, THREADS))
         yield title, *map(_micro, usual[title, 1]), _micro(crowded[1]) if crowded else ""
+
+
+@contextmanager
+def _contenders(lab: Lab, *metrics: str, **settings: str) -> Iterator[list[Contender]]:
+    """The bare one, one for each kind of hand-written `metrics`, and ours.
+
+    Each has a process, so that all begin a turn with caches equally cold. Measure with several
+    sets, since two processes of the same kind can differ by 2% for life.
+    """
+    kinds = [*(("bare", each) for each in ("", *metrics)), ("stallwatch", "")]
+    with ExitStack() as stack:
+        settings["REDIS"] = f"redis://127.0.0.1:{stack.enter_context(redis_server())}"
+        yield [
+            (stack.enter_context(lab.start(kind, "benchmarks.repeating", settings=settings)), each)
+            for kind, each in kinds
+        ]
+
+
+def _medians(sets: list[list[float]]) -> list[float]:
+    return [*map(median, zip(*sets, strict=True))]
 
 
 def _measure(contenders: list[Contender], title: str, threads: int, rounds: int) -> list[float]:

@@ -14,7 +14,11 @@ LABELS = {"kind": "bulkhead", "pool": "stock"}
 _ready: dict[tuple[str, str], Operation] = {}
 
 
-def with_opentelemetry(operation: Operation) -> Operation:
+Metrics = tuple[Callable[[], float], Callable[[float], None]]
+"""What to call before an operation, which gives the time of the grant, and after it."""
+
+
+def with_opentelemetry() -> Metrics:
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
@@ -22,21 +26,23 @@ def with_opentelemetry(operation: Operation) -> Operation:
     pending, leased = (meter.create_up_down_counter(name).add for name in ("pending", "leased"))
     wait, hold = (meter.create_histogram(name).record for name in ("wait", "hold"))
 
-    async def measured() -> None:
+    def take() -> float:
         asked = time.perf_counter()
         pending(1, LABELS)
         granted = time.perf_counter()
         pending(-1, LABELS)
         wait(granted - asked, LABELS)
         leased(1, LABELS)
-        await operation()
+        return granted
+
+    def give_back(granted: float) -> None:
         leased(-1, LABELS)
         hold(time.perf_counter() - granted, LABELS)
 
-    return measured
+    return take, give_back
 
 
-def with_prometheus(operation: Operation) -> Operation:
+def with_prometheus() -> Metrics:
     from prometheus_client import Gauge, Histogram
 
     def make(cls: Callable[..., Any], name: str) -> Any:
@@ -45,18 +51,36 @@ def with_prometheus(operation: Operation) -> Operation:
     pending, leased = make(Gauge, "pending"), make(Gauge, "leased")
     wait, hold = make(Histogram, "wait"), make(Histogram, "hold")
 
-    async def measured() -> None:
+    def take() -> float:
         asked = time.perf_counter()
         pending.inc()
         granted = time.perf_counter()
         pending.dec()
         wait.observe(granted - asked)
         leased.inc()
-        await operation()
+        return granted
+
+    def give_back(granted: float) -> None:
         leased.dec()
         hold.observe(time.perf_counter() - granted)
 
-    return measured
+    return take, give_back
+
+
+def inside(metrics: Metrics, operation: Operation) -> Operation:
+    take, give_back = metrics
+
+    def measured() -> None:
+        granted = take()
+        operation()
+        give_back(granted)
+
+    async def measured_async() -> None:
+        granted = take()
+        await operation()
+        give_back(granted)
+
+    return measured_async if inspect.iscoroutinefunction(operation) else measured
 
 
 _METRICS = {"opentelemetry": with_opentelemetry, "prometheus": with_prometheus}
@@ -67,7 +91,7 @@ async def repeat(title: str, count: int, threads: int, metrics: str) -> float:
     if (title, metrics) not in _ready:
         made = OPERATIONS[title]()
         made = await made if inspect.iscoroutine(made) else made
-        _ready[title, metrics] = _METRICS[metrics](made) if metrics else made
+        _ready[title, metrics] = inside(_METRICS[metrics](), made) if metrics else made
     operation = _ready[title, metrics]
 
     def loop() -> None:

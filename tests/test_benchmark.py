@@ -16,6 +16,7 @@ def test_a_quick_run_prints_a_table_for_each_section_asked_for():
     first_cells = [line.split("|")[1].strip() for line in done.stdout.splitlines() if "|" in line]
     assert first_cells == [
         *("Service", "---", "bare", "peer", "stallwatch"),
-        *("Operation", "---", "asyncio.Semaphore", "redis-py, async"),
+        *("Operation", "---", "asyncio.Semaphore", "threading.Semaphore"),
+        *("redis-py", "redis-py, async"),
         *("Workers", "---", "2"),
     ]

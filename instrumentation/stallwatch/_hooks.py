@@ -1,7 +1,8 @@
 """The seam between stallwatch and other libraries: patches that are guarded and can be undone.
 
-Hooks get the arguments of the call that they watch, so they must accept anything that the
-application could pass. They cannot change a result or an exception.
+A hook gets as many of a call's arguments as it has parameters, from the first on, however the
+caller passed them. A keyword-only parameter gets the argument of its name, and a hook with `*args`
+gets them all. Hooks cannot change a result or an exception.
 """
 
 import functools
@@ -17,13 +18,14 @@ from stallwatch._guard import Part
 from stallwatch._ledger.breakers import Breaker, breakers
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
+from stallwatch._wrappers import AFTER, AROUND, BEFORE, make
 from stallwatch.catalog import BreakerState, Kind
 
 S = TypeVar("S")
 Function = Callable[..., Any]
 
 
-def ignore(*_args: object) -> None:
+def ignore(_state: object, _outcome: object) -> None:
     pass
 
 
@@ -93,37 +95,12 @@ class Hooks(Part):
         wrapt.register_post_import_hook(functools.partial(self.guard(install), self), module)
 
     def before(self, owner: Any, name: str, hook: Function) -> None:
-        """Call `hook(*args, **kwargs)` first. For a coroutine, that is before it starts."""
-
-        def make(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
-                if self.up:
-                    try:
-                        hook(*args, **kwargs)
-                    except Exception as error:
-                        self.fault(error)
-                return original(*args, **kwargs)
-
-            return wrapper
-
-        self.wrap(owner, name, make)
+        """Call `hook` first. For a coroutine, that is before it starts."""
+        self.wrap(owner, name, lambda original: make(BEFORE, self, original, hook, awaits=False))
 
     def after(self, owner: Any, name: str, hook: Function) -> None:
-        """Call `hook(*args, **kwargs)` when a plain function has returned, such as `__init__`."""
-
-        def make(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
-                result = original(*args, **kwargs)
-                if self.up:
-                    try:
-                        hook(*args, **kwargs)
-                    except Exception as error:
-                        self.fault(error)
-                return result
-
-            return wrapper
-
-        self.wrap(owner, name, make)
+        """Call `hook` when a plain function has returned, such as `__init__`."""
+        self.wrap(owner, name, lambda original: make(AFTER, self, original, hook, awaits=False))
 
     def around(
         self,
@@ -133,64 +110,25 @@ class Hooks(Part):
         returned: Callable[[S, Any], object] = ignore,
         raised: Callable[[S, BaseException], object] = ignore,
     ) -> None:
-        """Call `state = begin(*args, **kwargs)`, then `returned(state, result)` or
+        """Call the hook `begin` for a `state`, then `returned(state, result)` or
         `raised(state, error)`. If `state` is None, neither is called. Coroutines are awaited."""
 
-        def make(original: Function) -> Function:
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
-                try:
-                    state = begin(*args, **kwargs) if self.up else None
-                except Exception as error:
-                    self.fault(error)
-                    state = None
-                if state is None:
-                    return original(*args, **kwargs)
-                try:
-                    result = original(*args, **kwargs)
-                except BaseException as error:
-                    on_error(state, error)
-                    raise
-                try:
-                    returned(state, result)
-                except Exception as error:
-                    self.fault(error)
-                return result
-
-            # The same steps, written out, since a shared helper would cost a call on every lease.
-            async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-                try:
-                    state = begin(*args, **kwargs) if self.up else None
-                except Exception as error:
-                    self.fault(error)
-                    state = None
-                if state is None:
-                    return await original(*args, **kwargs)
-                try:
-                    result = await original(*args, **kwargs)
-                except BaseException as error:
-                    on_error(state, error)
-                    raise
-                try:
-                    returned(state, result)
-                except Exception as error:
-                    self.fault(error)
-                return result
-
+        def wrap(original: Function) -> Function:
             # A plain decorator can hide that a function is a coroutine.
-            layers = (original, inspect.unwrap(original))
-            return async_wrapper if any(map(inspect.iscoroutinefunction, layers)) else wrapper
+            awaits = any(map(inspect.iscoroutinefunction, (original, inspect.unwrap(original))))
+            ends = {"returned": returned, "raised": self.guard(raised)}
+            return make(AROUND, self, original, begin, awaits, **ends)
 
-        on_error = self.guard(raised)
-        self.wrap(owner, name, make)
+        self.wrap(owner, name, wrap)
 
-    def wrap(self, owner: Any, name: str, make: Callable[[Function], Function]) -> None:
-        """Replace a function with `make(original)`, which must do its own guarding."""
+    def wrap(self, owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
+        """Replace a function with `wrap(original)`, which must do its own guarding."""
         found = inspect.getattr_static(owner, name)
         bind: Any = type(found) if isinstance(found, classmethod | staticmethod) else None
         original = found.__func__ if bind else found
         if isinstance(found, property):
             bind, original = found.getter, found.fget
-        wrapper = functools.wraps(original)(make(original))
+        wrapper = functools.wraps(original)(wrap(original))
         patch = bind(wrapper) if bind else wrapper
         first, _ = self._patches.get((owner, name), (vars(owner).get(name), None))
         self._patches[owner, name] = (first, patch)

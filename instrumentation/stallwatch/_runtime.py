@@ -203,14 +203,14 @@ def snapshot() -> Snapshot:
     return (_runtime.camera if _runtime else Camera(_application.service_name(), 0)).snapshot()
 
 
-def become_supervisor(*_args: object, **_kwargs: object) -> None:
+def become_supervisor() -> None:
     """A hook: this process only starts workers, so it is not one of them."""
     if _runtime is not None:
         _application.name_spawned_workers()
         _runtime.stop_threads()
 
 
-def become_worker(*_args: object, **_kwargs: object) -> None:
+def become_worker() -> None:
     """A hook: this process is about to serve, so it shows before it has anything to report."""
     if _runtime is not None:
         _application.mark_as_server()

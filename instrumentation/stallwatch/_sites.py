@@ -13,9 +13,9 @@ _STANDARD = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = sysconfig.get_path("scripts") + os.sep
 # Above these frames is whoever started the loop, who has nothing to do with the running task.
 _LOOP_FRAMES = {
-    ("asyncio.events", "_run"),
-    ("asyncio.runners", "run"),
-    ("stallwatch._adapters._loops", "run_forever"),
+    "asyncio.events": "_run",
+    "asyncio.runners": "run",
+    "stallwatch._adapters._loops": "run_forever",
 }
 
 _app_packages: set[str] = set()
@@ -29,7 +29,7 @@ class Code:
     def __init__(self, code: CodeType, module: str) -> None:
         self.code = code
         self.is_app = is_app_file(code.co_filename, module)
-        self.ends_walk = self.is_app or (module, code.co_name) in _LOOP_FRAMES
+        self.ends_walk = self.is_app or _LOOP_FRAMES.get(module) == code.co_name
         file = Path(code.co_filename)
         is_main = module in ("__main__", "__mp_main__")
         self.module = file.stem.strip("<>") if is_main else module
@@ -47,31 +47,39 @@ class Code:
 
 
 # Keyed by id, since hashing a code object is slow. Each entry keeps its code alive.
-_known: dict[int, Code] = {}
+known_code: dict[int, Code] = {}
+# No walk up a stack ends in one of these. That is quicker to check than a frame's code.
+library_files: set[str] = set()
 
 
 def code_of(frame: FrameType) -> Code:
-    code = _known.get(id(frame.f_code))
+    code = known_code.get(id(frame.f_code))
     if code is None:
-        if len(_known) >= _MAX_KNOWN:
-            _known.clear()
+        if len(known_code) >= _MAX_KNOWN:
+            _forget()
         code = Code(frame.f_code, str(frame.f_globals.get("__name__", "")))
-        _known[id(frame.f_code)] = code
+        known_code[id(frame.f_code)] = code
+        # Code from a string shares its file name with the application's `python -c`.
+        file = code.code.co_filename
+        if not (code.is_app or code.module in _LOOP_FRAMES or file in ("<string>", "<stdin>")):
+            library_files.add(file)
     return code
 
 
 def find_caller(frame: FrameType | None) -> tuple[Code | None, int]:
     """The innermost application function from `frame` up, and the offset that it has reached."""
     while frame is not None:
-        code = _known.get(id(frame.f_code)) or code_of(frame)
+        code = known_code.get(id(frame.f_code)) or code_of(frame)
+        if code.is_app:
+            return code, frame.f_lasti
         if code.ends_walk:
-            return (code, frame.f_lasti) if code.is_app else (None, 0)
+            break
         frame = frame.f_back or _outside_greenlet(frame)
     return None, 0
 
 
 def is_library_coroutine(coroutine: object) -> bool:
-    code = _known.get(id(getattr(coroutine, "cr_code", None)))
+    code = known_code.get(id(getattr(coroutine, "cr_code", None)))
     if code is None and (frame := getattr(coroutine, "cr_frame", None)):
         code = code_of(frame)
     return code is None or not code.is_app
@@ -80,7 +88,12 @@ def is_library_coroutine(coroutine: object) -> bool:
 def add_app_packages(packages: Iterable[str]) -> None:
     if new := set(packages) - _app_packages:
         _app_packages.update(new)
-        _known.clear()
+        _forget()
+
+
+def _forget() -> None:
+    known_code.clear()
+    library_files.clear()
 
 
 def _outside_greenlet(outermost: FrameType) -> FrameType | None:

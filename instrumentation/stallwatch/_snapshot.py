@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from stallwatch._guard import parts
-from stallwatch._ledger import activity, leases, loops, pools, retries
+from stallwatch._ledger import activity, loops, pools, retries, tallies
 from stallwatch._ledger.breakers import breakers
 from stallwatch._ledger.reading import leak_grace, read_pool
 from stallwatch._records import (
@@ -63,7 +63,7 @@ class Camera:
                 requests_in_flight=len(activity.open_requests),
                 dependencies=tuple(
                     DependencySnapshot(target, outcome, duration.read())
-                    for (target, outcome), duration in leases.dependencies.copy().items()
+                    for (target, outcome), duration in tallies.dependencies.copy().items()
                 ),
                 retries=tuple(
                     RetrySnapshot(holder, count.calls, count.attempts, count.layers)
@@ -92,5 +92,5 @@ def reset_ledger(keep_objects: bool) -> None:
     breakers.reset(keep_objects)
     activity.reset()
     loops.reset()
-    leases.dependencies.clear()
+    tallies.dependencies.clear()
     retries.retries.clear()

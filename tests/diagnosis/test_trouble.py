@@ -41,9 +41,9 @@ def simulate(arrivals, hold, seconds, fail_fast=False, callers=0):
                 if callers:
                     heapq.heappush(events, (time, next(order), "arrive"))
             elif fail_fast and len(pool.held) == LIMIT:
-                pool.ask(job=True).fail(reason="rejected")
+                pool.ask(encloses=False).fail(reason="rejected")
             else:
-                queue.append(pool.ask(job=True, queue=len(pool.held) == LIMIT))
+                queue.append(pool.ask(encloses=False, queue=len(pool.held) == LIMIT))
             while queue and len(pool.held) < LIMIT:
                 queue[0].grant()
                 heapq.heappush(events, (time + hold(time), next(order), queue.popleft()))

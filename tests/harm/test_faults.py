@@ -15,10 +15,10 @@ from tests.tracing.collector import Collector
 TRUSTED = re.compile(
     r"""stallwatch\.(
         _guard:.*
-        | _(calls|tools|locks|collecting):.* | _watch:watch | _hooks:argument
+        | _(calls|tools|locks|collecting):.* | _watch:watch | _hooks:argument | _wrappers:wrapper
         | _ledger\.loops:Heartbeat\..* | .*:Tracked\.collected | .*:_Attempt\..*
         | .*:(_ended|_is_skipped)
-        | .*\.(wrapper|async_wrapper|wrap\w*\.<locals>\..*|run_adopted|__call__)
+        | .*\.(wrapper|wrap\w*\.<locals>\..*|run_adopted|__call__)
     )""",
     re.VERBOSE,
 )

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import inspect
 import itertools
 import signal
 import sys
@@ -111,9 +112,9 @@ def test_a_timeout_that_is_injected_into_a_hook_arrives():
     library, hooks = types.ModuleType("library"), Hooks("library")
     library.call = lambda: None
     thread, error = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(TimeoutError)
-    hooks.before(
-        library, "call", partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, thread, error)
-    )
+    inject = partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, thread, error)
+    inject.__signature__ = inspect.Signature()
+    hooks.before(library, "call", inject)
 
     with pytest.raises(TimeoutError):
         library.call()

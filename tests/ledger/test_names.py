@@ -31,7 +31,7 @@ def test_a_successor_takes_over_the_name_and_its_counters():
     del first
     gc.collect()
     account = track(second, name="db").account
-    assert (account.name, account.acquired) == ("db", 1)
+    assert (account.name, account.acquired_at_once) == ("db", 1)
 
 
 def test_a_full_pool_is_not_hidden_by_the_others_that_share_its_name():

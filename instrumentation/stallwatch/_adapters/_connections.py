@@ -80,17 +80,17 @@ def blocked_getters(queue: Any) -> int | None:
     return None if waiters is None else len(waiters)
 
 
-def connecting(pool: Any, *_args: Any, **_kwargs: Any) -> None:
+def connecting(pool: Any) -> None:
     if (tracked := pools.by_id.get(id(pool))) and (lease := tracked.asked()):
         lease.connect()
 
 
-def closed(pool: Any, *_args: Any, **_kwargs: Any) -> None:
+def closed(pool: Any) -> None:
     if tracked := pools.by_id.get(id(pool)):
         tracked.close()
 
 
-def calling(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def calling(connection: Any) -> Lease | None:
     """The holder of `connection` starts to wait for the remote end."""
     lease: Lease | None = getattr(connection, LEASE, None)
     if lease is None or lease.ended:

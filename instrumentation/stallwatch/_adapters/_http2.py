@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters._connections import answered, call_failed, heard, is_a, stream_closed
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState
 
@@ -20,7 +20,7 @@ def install(
     close: str,
     connection_lease: Callable[[], Lease | None],
 ) -> None:
-    def ask(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    def ask(connection: Any) -> Lease | None:
         call = connection_lease()
         if call is None:
             return None
@@ -61,15 +61,15 @@ def _read(connection: Any) -> PoolState:
     return PoolState(_limit(connection))
 
 
-def _send(connection: Any, *args: Any, **kwargs: Any) -> None:
+def _send(connection: Any, request: Any) -> None:
     if (pool := _streams(connection)) and (lease := pool.asked()):
         pool.starting.pop(lease, None)
-        lease.grant(argument(args, kwargs, 0, "request"))
+        lease.grant(request)
 
 
-def _reading(connection: Any, *args: Any, **kwargs: Any) -> Lease | None:
+def _reading(connection: Any, request: Any) -> Lease | None:
     pool = _streams(connection)
-    lease = pool.slots.get(id(argument(args, kwargs, 0, "request"))) if pool else None
+    lease = pool.slots.get(id(request)) if pool else None
     if lease is not None:
         lease.calling = True
     return lease

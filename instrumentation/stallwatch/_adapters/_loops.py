@@ -10,7 +10,7 @@ from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.carrying import callers_leases
 from stallwatch._ledger.leases import last_lease
 from stallwatch._ledger.loops import Heartbeat, heartbeats
-from stallwatch._ledger.owners import Spawn, current_owner, spawns
+from stallwatch._ledger.owners import Spawn, current_owner, note_loop, spawns
 from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller, is_library_coroutine
 
@@ -19,7 +19,7 @@ errands: set[int] = set()
 
 
 def watch_loops(hooks: Hooks, loop_class: type) -> None:
-    start, stop = hooks.guard(_start_heartbeat), hooks.guard(_stop_heartbeat)
+    start, stop = hooks.guard(_starting), hooks.guard(_stop_heartbeat)
 
     def wrap_run_forever(original: Function) -> Function:
         def run_forever(loop: asyncio.AbstractEventLoop) -> Any:
@@ -28,14 +28,15 @@ def watch_loops(hooks: Hooks, loop_class: type) -> None:
                 return original(loop)
             finally:
                 if heartbeat is not None:
+                    note_loop(None)  # Even if we are off by now, or the loop would be kept alive.
                     stop(heartbeat)
 
         return run_forever
 
     def wrap_create_task(original: Function) -> Function:
-        def create_task(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-            task = original(loop, *args, **kwargs)
-            if hooks.up:
+        def create_task(loop: Any, /, coro: Any, **kwargs: Any) -> Any:
+            task = original(loop, coro, **kwargs) if kwargs else original(loop, coro)
+            if hooks.up and id(getattr(coro, "cr_code", None)) not in errands:
                 try:
                     _spawned(loop, task)
                 except Exception as error:
@@ -54,6 +55,14 @@ def watch_running_loop() -> None:
         _start_heartbeat(loop)
 
 
+def _starting(loop: asyncio.AbstractEventLoop) -> Heartbeat | None:
+    # A loop that is started inside another is refused.
+    heartbeat = None if asyncio._get_running_loop() else _start_heartbeat(loop)
+    if heartbeat is not None:
+        note_loop(loop)
+    return heartbeat
+
+
 def _start_heartbeat(loop: asyncio.AbstractEventLoop) -> Heartbeat | None:
     return None if threading.current_thread().name == THREAD_NAME else Heartbeat(loop)
 
@@ -66,13 +75,10 @@ def _stop_heartbeat(heartbeat: Heartbeat) -> None:
 def _spawned(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
     if id(loop) not in heartbeats:
         watch_running_loop()
-    coroutine = task.get_coro()
-    if id(getattr(coroutine, "cr_code", None)) in errands:
-        return
     if last_lease.get() is not None:
         for lease in callers_leases():
             lease.bequeath(weakref.ref(task))
-    if is_library_coroutine(coroutine):
+    if is_library_coroutine(task.get_coro()):
         code, offset = find_caller(sys._getframe(2))
         if code is not None:
             spawns[task] = Spawn(current_owner(), code, offset)

@@ -32,7 +32,7 @@ def bulkhead_origin(obj: Any, size: float) -> Origin | None:
 def track_semaphores(hooks: Hooks, cls: type, bound: str, pending: Callable[[Any], int]) -> None:
     """`bound` is the attribute in which a bounded semaphore keeps its size."""
 
-    def made(semaphore: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(semaphore: Any) -> None:
         if bulkhead_origin(semaphore, semaphore._value):
             hooks.pool(semaphore, "bulkhead", Permits(semaphore._value, pending))
 
@@ -60,10 +60,10 @@ def released(semaphore: Any, n: int = 1) -> None:
     pool = pools.by_id.get(id(semaphore))
     if pool is None or is_asking(pool):
         return
-    for _ in range(n):
-        if not pool.release():
-            _resize(pool, semaphore)
-            return
+    while n > 0 and pool.release():
+        n -= 1
+    if n > 0:
+        _resize(pool, semaphore)
 
 
 def _resize(pool: Pool, semaphore: Any) -> None:

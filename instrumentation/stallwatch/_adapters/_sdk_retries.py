@@ -3,17 +3,16 @@
 from types import ModuleType
 from typing import Any
 
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.retries import Retried, retry_in
 
 
 def install(hooks: Hooks, base_client: ModuleType) -> None:
-    def begin(client: Any, /, *args: Any, **kwargs: Any) -> Retried | None:
-        options = argument(args, kwargs, 1, "options")
+    def begin(client: Any, _cast_to: Any, options: Any) -> Retried | None:
         may_retry = options is not None and options.get_max_retries(client.max_retries)
         return Retried(hooks.name) if may_retry else None
 
-    def backing_off(*_args: Any, **_kwargs: Any) -> str:
+    def backing_off() -> str:
         return hooks.name
 
     def slept(layer: str, _result: None) -> None:

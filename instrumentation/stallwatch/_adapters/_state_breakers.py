@@ -20,7 +20,7 @@ def watch_breakers(
         # The public properties would ask Redis, and may write to it.
         return name_of(breaker._state)
 
-    def made(breaker: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    def made(breaker: Any) -> None:
         add(breaker, breaker._name)
 
     def add(breaker: Any, name: object) -> Breaker:
@@ -31,7 +31,7 @@ def watch_breakers(
     def track(breaker: Any) -> Breaker:
         return breakers.by_id.get(id(breaker)) or add(breaker, breaker._name or hooks.name)
 
-    def changing(breaker: Any, /, *_args: Any, notify: bool = False, **_kwargs: Any) -> Any:
+    def changing(breaker: Any, *, notify: bool = False) -> Any:
         return track(breaker) if notify else None
 
     def changed(tracked: Breaker, state: Any) -> None:
@@ -52,5 +52,5 @@ def watch_breakers(
     return track
 
 
-def _first(first: Any, /, *_args: Any, **_kwargs: Any) -> Any:
+def _first(first: Any) -> Any:
     return first

@@ -22,7 +22,7 @@ def _install(hooks: Hooks, execution: ModuleType) -> None:
     for module in (tool, execution):
         watch_function(hooks, module, _INVOKE, start)
     hooks.before(tool, "maybe_invoke_function_tool_failure_error_function", _failed)
-    hooks.before(tool.ToolTimeoutError, "__init__", lambda *_a, **_k: fail_tool("timeout"))
+    hooks.before(tool.ToolTimeoutError, "__init__", lambda: fail_tool("timeout"))
     hooks.on_import("agents.run", _install_runs)
 
 
@@ -36,5 +36,5 @@ def _install_runs(hooks: Hooks, run: ModuleType) -> None:
     watch_function(hooks, run, "start_streaming", starter(hooks, "agent", name_at(2)))
 
 
-def _failed(*, error: BaseException, **_kwargs: Any) -> None:
+def _failed(*, error: BaseException) -> None:
     fail_tool(outcome_of(error))

@@ -13,7 +13,7 @@ from stallwatch._adapters._connections import (
     is_exporting,
     timeouts,
 )
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import HELD, WAITING, Lease
 from stallwatch._ledger.meters import outcome_of
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -27,16 +27,15 @@ Leases = tuple[Lease, ...]
 
 
 def install(hooks: Hooks, aiohttp: ModuleType) -> None:
-    def made(connector: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(connector: Any) -> None:
         if not is_exporting():
             hooks.pool(connector, "http", _read, origin=client_origin(connector, "aiohttp"))
 
     def watch(connector: Any, name: str) -> None:
         hooks.pool(connector, "http", _read, origin=Origin(name))
 
-    def ask(connector: Any, *args: Any, **kwargs: Any) -> tuple[Leases, Any] | None:
-        request, timeout = argument(args, kwargs, 0, "req"), argument(args, kwargs, 2, "timeout")
-        key = request.connection_key
+    def ask(connector: Any, req: Any, _traces: Any, timeout: Any) -> tuple[Leases, Any] | None:
+        key = req.connection_key
         target = f"{key.host}:{key.port}"
         pool = pools.by_id.get(id(connector))
         if pool is None:
@@ -52,7 +51,7 @@ def install(hooks: Hooks, aiohttp: ModuleType) -> None:
         read = timeout.sock_read or timeout.total or None
         for lease in leases:
             lease.timeouts = timeouts(timeout.sock_connect or to_get_one, read, to_get_one)
-        return leases, request._timer
+        return leases, req._timer
 
     connector, handler = aiohttp.BaseConnector, aiohttp.client_proto.ResponseHandler
     hooks.after(connector, "__init__", made)
@@ -100,14 +99,14 @@ def _asking(connector: Any) -> Leases:
     return (total.outer, total) if connector._limit_per_host and total.outer else (total,)
 
 
-def _wait(connector: Any, key: Any, *_args: Any, **_kwargs: Any) -> None:
+def _wait(connector: Any, key: Any) -> None:
     """The caller queues for the limit that is in its way, and not for both."""
     if leases := _asking(connector):
         on_host = len(connector._acquired_per_host.get(key, ()))
         leases[0 if on_host >= connector._limit_per_host else -1].queue()
 
 
-def _connect(connector: Any, *_args: Any, **_kwargs: Any) -> None:
+def _connect(connector: Any) -> None:
     for lease in _asking(connector):
         lease.connect()
 
@@ -139,19 +138,19 @@ def _release(_connector: Any, _key: Any, protocol: Any) -> None:
             lease.release()
 
 
-def _closed(connector: Any, *_args: Any, **_kwargs: Any) -> None:
+def _closed(connector: Any) -> None:
     if pool := pools.by_id.get(id(connector)):
         for each in (pool, *pool.children.values()):
             each.abandon_leases()
         pool.close()
 
 
-def _received(protocol: Any, *_args: Any) -> None:
+def _received(protocol: Any) -> None:
     for lease in getattr(protocol, LEASE, ()):
         lease.heard = monotonic()
 
 
-def _answered(protocol: Any, data: Any, *_args: Any) -> None:
+def _answered(protocol: Any, data: Any) -> None:
     """A short answer gives its connection back before the response object has a status."""
     status = data[0].code
     for lease in getattr(protocol, LEASE, ()):
@@ -165,7 +164,7 @@ def _awaiting_answer(_response: Any, connection: Any) -> Leases | None:
     return getattr(connection.protocol, LEASE, None)
 
 
-def _awaiting_body(reader: Any, *_args: Any) -> Leases | None:
+def _awaiting_body(reader: Any) -> Leases | None:
     leases: Leases = getattr(reader._protocol, LEASE, ())
     for lease in leases:
         lease.calling = True

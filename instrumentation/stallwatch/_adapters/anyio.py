@@ -62,7 +62,7 @@ def _install_backend(hooks: Hooks, backend: ModuleType) -> None:
 
 
 def _install_permits(hooks: Hooks, backend: ModuleType) -> None:
-    def made(limiter: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(limiter: Any) -> None:
         if bulkhead_origin(limiter, limiter._total_tokens):
             hooks.pool(limiter, "bulkhead", _read)
 
@@ -83,11 +83,11 @@ def _install_permits(hooks: Hooks, backend: ModuleType) -> None:
 
 
 def _hook_permits(hooks: Hooks, cls: type, is_full: Callable[[Any], object]) -> None:
-    def ask(obj: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    def ask(obj: Any) -> Lease | None:
         pool = pools.by_id.get(id(obj))
         return pool.ask(queue=bool(is_full(obj))) if pool else None
 
-    def ask_now(obj: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    def ask_now(obj: Any) -> Lease | None:
         pool = pools.by_id.get(id(obj))
         return pool.ask() if pool else None
 
@@ -101,7 +101,7 @@ def _install_stand_ins(hooks: Hooks, synchronization: ModuleType) -> None:
     origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
 
     def install(cls: type, real: str, size: str | None) -> None:
-        def made(stand_in: Any, *_args: Any, **_kwargs: Any) -> None:
+        def made(stand_in: Any) -> None:
             if size and (origin := bulkhead_origin(stand_in, getattr(stand_in, size))):
                 origins[stand_in] = origin
 
@@ -133,7 +133,7 @@ def _install_dependency_limits(hooks: Hooks, concurrency: ModuleType) -> None:
     limit_class = getattr(concurrency, "_DependencyConcurrency", None)
     origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
 
-    def made(limit: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(limit: Any) -> None:
         code, offset = find_caller(sys._getframe())
         if code is not None:
             origins[limit] = Origin(f"{code.module}/max_concurrency", code.site(offset))
@@ -166,9 +166,7 @@ def _read(limiter: Any) -> PoolState:
     return PoolState(limit, len(limiter._borrowers), pending=len(limiter._wait_queue))
 
 
-def _ask(
-    limiter: Any, borrower: object = None, *_args: Any, **_kwargs: Any
-) -> tuple[Lease, object] | None:
+def _ask(limiter: Any, borrower: object = None) -> tuple[Lease, object] | None:
     pool = pools.by_id.get(id(limiter))
     if pool is None or borrower in limiter._borrowers:
         return None
@@ -176,9 +174,7 @@ def _ask(
     return pool.ask(queue=is_full), borrower
 
 
-def _ask_now(
-    limiter: Any, borrower: object = None, *_args: Any, **_kwargs: Any
-) -> tuple[Lease, object] | None:
+def _ask_now(limiter: Any, borrower: object = None) -> tuple[Lease, object] | None:
     pool = pools.by_id.get(id(limiter))
     if pool is None or is_asking(pool) or borrower in limiter._borrowers:
         return None

@@ -35,11 +35,11 @@ def _read_lock(lock: Any) -> PoolState:
     return PoolState(1, int(lock._locked), pending=_pending(lock))
 
 
-def _ask(semaphore: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _ask(semaphore: Any) -> Lease | None:
     pool = pools.by_id.get(id(semaphore))
-    return pool.ask(queue=not semaphore._value or bool(semaphore._waiters)) if pool else None
+    return pool.ask(queue=not semaphore._value or semaphore._waiters) if pool else None
 
 
-def _ask_lock(lock: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _ask_lock(lock: Any) -> Lease | None:
     pool = pools.by_id.get(id(lock))
-    return pool.ask(queue=lock._locked or bool(lock._waiters)) if pool else None
+    return pool.ask(queue=lock._locked or lock._waiters) if pool else None

@@ -11,7 +11,7 @@ from stallwatch._adapters._connections import (
     store_origin,
     timeouts,
 )
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
@@ -29,7 +29,7 @@ def install(hooks: Hooks, asyncpg: ModuleType) -> None:
         name = names.pop(id(pool), None)
         return hooks.pool(pool, "db", _read, name=name, anchor=pool._queue, origin=origin)
 
-    def made(holder: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(holder: Any) -> None:
         if id(pool := holder._pool) not in pools.by_id:
             track(pool, store_origin(pool, "asyncpg", _by_address(pool)))
 
@@ -39,14 +39,14 @@ def install(hooks: Hooks, asyncpg: ModuleType) -> None:
         else:
             names[id(pool)] = name
 
-    def ask(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
+    def ask(pool: Any, timeout: float | None) -> Lease | None:
         if not pool._initialized or pool._closing or pool._closed:
             return None
         tracked = pools.by_id.get(id(pool))
         tracked = tracked or track(pool, Origin(_by_address(pool)))
         tracked.target = tracked.target or _target(pool)
         lease = tracked.ask(tracked.target)
-        lease.timeouts = _timeouts(pool, argument(args, kwargs, 0, "timeout"))
+        lease.timeouts = _timeouts(pool, timeout)
         # With a timeout it takes its slot in another task, so a burst of callers all see one free.
         if len(tracked.starting) + len(tracked.waiting) >= pool._queue.qsize():
             lease.queue()
@@ -55,7 +55,7 @@ def install(hooks: Hooks, asyncpg: ModuleType) -> None:
         return lease
 
     pool_class, holder_class = asyncpg.Pool, asyncpg.pool.PoolConnectionHolder
-    hooks.before(pool_class, "__init__", lambda pool, *_args, **_kwargs: names.pop(id(pool), None))
+    hooks.before(pool_class, "__init__", lambda pool: names.pop(id(pool), None))
     hooks.after(holder_class, "__init__", made)
     hooks.around(pool_class, "_acquire", ask, _granted, _failed)
     hooks.before(holder_class, "acquire", _connect)
@@ -116,13 +116,13 @@ def _release(holder: Any) -> None:
         pool.release(holder)
 
 
-def _lease_of(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _lease_of(connection: Any) -> Lease | None:
     proxy = connection._proxy
     pool = None if proxy is None else pools.by_id.get(id(proxy._holder._pool))
     return pool.slots.get(id(proxy._holder)) if pool else None
 
 
-def _calling(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _calling(connection: Any) -> Lease | None:
     return querying(_lease_of(connection))
 
 

@@ -18,7 +18,7 @@ def install(hooks: Hooks, circuitbreaker: ModuleType) -> None:
         tracked.state = _read(breaker)
         return tracked
 
-    def made(breaker: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    def made(breaker: Any) -> None:
         add(breaker, breaker._name)
 
     def track(breaker: Any) -> Breaker:

@@ -35,7 +35,7 @@ def install(hooks: Hooks, _concurrent: ModuleType) -> None:
 
 
 def _install(hooks: Hooks, module: ModuleType) -> None:
-    def made(executor: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(executor: Any) -> None:
         if (origin := origin_of(executor)) and origin.direct and _has_plain_threads(executor):
             _track(hooks, executor, "bulkhead")
 
@@ -104,7 +104,7 @@ def _plan(hooks: Hooks, executor: Any, function: Function) -> "_Job | None":
         pool = _discover(hooks, executor, sys._getframe(3))
     if pool is None:
         return _Job(hooks, function, None, 0)
-    size, lease = executor._max_workers, pool.ask(job=True)
+    size, lease = executor._max_workers, pool.ask(encloses=False)
     pool.starting[lease] = None
     if len(pool.held) + len(pool.waiting) + len(pool.starting) > size:
         pool.starting.pop(lease, None)

@@ -18,7 +18,7 @@ def install(hooks: Hooks, django: ModuleType) -> None:
     hooks.on_import("django.utils.autoreload", _install_reloader)
 
 
-def _setting_up(*_args: Any, **_kwargs: Any) -> None:
+def _setting_up() -> None:
     add_app(os.environ.get("DJANGO_SETTINGS_MODULE"))
 
 
@@ -38,7 +38,7 @@ def _install_reloader(hooks: Hooks, autoreload: ModuleType) -> None:
     hooks.before(autoreload, "restart_with_reloader", become_supervisor)
 
 
-def _always(*_args: Any, **_kwargs: Any) -> bool:
+def _always() -> bool:
     return True
 
 

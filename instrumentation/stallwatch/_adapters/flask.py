@@ -1,7 +1,6 @@
 """Flask: inbound requests and their rules."""
 
 from types import ModuleType
-from typing import Any
 
 from stallwatch._adapters._wsgi import watch_requests
 from stallwatch._adapters.starlette import note_template
@@ -9,7 +8,7 @@ from stallwatch._hooks import Hooks
 
 
 def install(hooks: Hooks, flask: ModuleType) -> None:
-    def dispatching(*_args: Any, **_kwargs: Any) -> None:
+    def dispatching() -> None:
         if flask.has_request_context() and (rule := flask.request.url_rule):
             note_template(rule.rule)
 

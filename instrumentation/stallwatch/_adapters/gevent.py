@@ -10,7 +10,7 @@ from stallwatch._threads import gevent_monkey, no_fork
 
 
 def install(hooks: Hooks, gevent: ModuleType) -> None:
-    def follow(*_args: object, **_kwargs: object) -> None:
+    def follow() -> None:
         if gevent_monkey():
             follow_greenlets(sys.modules["gevent.local"].local(), gevent.getcurrent)
 
@@ -25,7 +25,7 @@ def install(hooks: Hooks, gevent: ModuleType) -> None:
     hooks.on_import("gevent.monkey", watch_patching)
 
 
-def _pause_imports(*_args: object, **_kwargs: object) -> bool | None:
+def _pause_imports() -> bool | None:
     return no_fork.acquire(timeout=5) or None
 
 

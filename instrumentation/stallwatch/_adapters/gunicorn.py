@@ -1,7 +1,6 @@
 """gunicorn: the master is no worker, even when it has loaded the application with `--preload`."""
 
 from types import ModuleType
-from typing import Any
 
 from stallwatch._application import add_app
 from stallwatch._hooks import Hooks
@@ -28,5 +27,5 @@ def _install_loader(hooks: Hooks, util: ModuleType) -> None:
     hooks.before(util, "import_app", _loading)
 
 
-def _loading(module: object = None, *_args: Any, **_kwargs: Any) -> None:
+def _loading(module: object = None) -> None:
     add_app(module)

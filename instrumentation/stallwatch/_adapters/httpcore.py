@@ -17,7 +17,7 @@ from stallwatch._adapters._connections import (
     stream_closed,
     timeouts,
 )
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import HELD, Lease, last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
@@ -32,12 +32,12 @@ def install(hooks: Hooks, httpcore: ModuleType) -> None:
 
 
 def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: str) -> None:
-    def made(pool: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(pool: Any) -> None:
         if not is_exporting():
             track(hooks, pool, client_origin(pool, hooks.name))
 
-    def ask(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
-        request, tracked = argument(args, kwargs, 0, "request"), pools.by_id.get(id(pool))
+    def ask(pool: Any, request: Any) -> Lease | None:
+        tracked = pools.by_id.get(id(pool))
         if request is None or (tracked is None and is_exporting()):
             return None
         target = _target(request.url)
@@ -104,22 +104,22 @@ def _lease_in_progress() -> Lease | None:
     return lease if lease is not None and lease.pool.read is _read and not lease.ended else None
 
 
-def _wait(pool_request: Any, *_args: Any, **_kwargs: Any) -> None:
+def _wait(pool_request: Any) -> None:
     if pool_request.connection is None and (lease := _lease_in_progress()):
         lease.queue()
 
 
-def _connect(*_args: Any, **_kwargs: Any) -> None:
+def _connect() -> None:
     if lease := _lease_in_progress():
         lease.connect()
 
 
-def _connect_if_new(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+def _connect_if_new(connection: Any) -> None:
     if connection._connection is None:
         _connect()
 
 
-def _send(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+def _send(connection: Any) -> None:
     if lease := _lease_in_progress():
         lease.grant()
         setattr(connection, LEASE, lease)

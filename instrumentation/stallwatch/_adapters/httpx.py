@@ -25,7 +25,7 @@ def install(hooks: Hooks, httpx: ModuleType) -> None:
             hooks.before(stream, "__init__", _bound)
 
 
-def _bound(_self: Any, stream: Any = None, response: Any = None, *_args: Any, **_kw: Any) -> None:
+def _bound(_self: Any, stream: Any = None, response: Any = None) -> None:
     lease = getattr(getattr(stream, "_httpcore_stream", None), LEASE, None)
     if lease is not None and response is not None:
         lease.handle = partial(_unless_dropped, weakref.ref(response))
@@ -62,7 +62,7 @@ def _mounts(client: Any) -> Iterator[tuple[Pool, str]]:
             yield pool, "/".join(filter(None, (proxy, host or pattern.scheme))) or "all"
 
 
-def _tell_mounts_apart(client: Any, *_args: Any, **_kwargs: Any) -> None:
+def _tell_mounts_apart(client: Any) -> None:
     main = _pool_of(client._transport)
     if main is None or not client._mounts:
         return

@@ -23,7 +23,7 @@ _STATES: dict[str, BreakerState] = {
 def install(hooks: Hooks, interlock: ModuleType) -> None:
     by_machine: weakref.WeakKeyDictionary[Any, Breaker] = weakref.WeakKeyDictionary()
 
-    def track(engine: Any, /, *_args: Any, **_kwargs: Any) -> Breaker:
+    def track(engine: Any) -> Breaker:
         breaker = breakers.by_id.get(id(engine))
         if breaker is None:
             breaker = hooks.breaker(engine, _read, name=str(engine._name))
@@ -35,7 +35,7 @@ def install(hooks: Hooks, interlock: ModuleType) -> None:
         if isinstance(error, interlock.CircuitOpenError):
             breaker.called("rejected")
 
-    def recorded(machine: Any, outcome: Any, **_kwargs: Any) -> None:
+    def recorded(machine: Any, outcome: Any) -> None:
         if breaker := by_machine.get(machine):
             breaker.called("failed" if outcome.is_failure else "ok")
 

@@ -17,7 +17,7 @@ def _install_tools(hooks: Hooks, base: ModuleType) -> None:
     for method in ("run", "arun"):
         watch_function(hooks, base.BaseTool, method, start)
     for handler in ("_handle_tool_error", "_handle_validation_error"):
-        hooks.before(base, handler, lambda *_args, **_kwargs: fail_tool())
+        hooks.before(base, handler, lambda: fail_tool())
 
 
 def _install_graphs(hooks: Hooks, pregel: ModuleType) -> None:

@@ -33,7 +33,7 @@ def _install_client(hooks: Hooks, dispatcher: ModuleType) -> None:
     watch_sends(hooks, dispatcher)
     hooks.on_import("mcp.client.session", watch_sends)
     hooks.on_import("mcp.shared._otel", watch_attempts)
-    hooks.after(dispatcher._Pending, "__init__", lambda pending, *_a, **_k: _pending.set(pending))
+    hooks.after(dispatcher._Pending, "__init__", lambda pending: _pending.set(pending))
 
 
 def _install_server(hooks: Hooks, runner: ModuleType) -> None:
@@ -55,9 +55,7 @@ def _install_server(hooks: Hooks, runner: ModuleType) -> None:
 
     def watch_progress(hooks: Hooks, session: ModuleType) -> None:
         for name in ("report_progress", "send_progress_notification"):
-            hooks.before(
-                session.ServerSession, name, lambda *_a, **_k: note_progress(current.get())
-            )
+            hooks.before(session.ServerSession, name, lambda: note_progress(current.get()))
 
     hooks.wrap(runner.ServerRunner, "_compose_server_middleware", wrap)
     hooks.on_import("mcp.server.session", watch_progress)
@@ -74,7 +72,7 @@ def _is_error(result: Any) -> bool:
     return type(result).__name__ == "ErrorData" or getattr(result, "is_error", None) is True
 
 
-def _listen_for_progress(*_args: Any, **_kwargs: Any) -> None:
+def _listen_for_progress() -> None:
     """A server reports progress only to a client that has passed a callback."""
     pending, call = _pending.get(), current.get()
     assign(_pending, None)

@@ -16,7 +16,7 @@ from stallwatch._adapters._connections import (
     querying,
     store_origin,
 )
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import ASKED, Lease, last_lease
 from stallwatch._ledger.meters import outcome_of
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -34,12 +34,11 @@ def install(hooks: Hooks, psycopg_pool: ModuleType) -> None:
         tracked.target = tracked.target or target
         return tracked
 
-    def made(pool: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(pool: Any) -> None:
         track(pool)
 
-    def ask(pool: Any, *args: Any, **kwargs: Any) -> Lease:
+    def ask(pool: Any, timeout: float | None) -> Lease:
         tracked = pools.by_id.get(id(pool)) or track(pool, Origin(_by_address(pool)))
-        timeout = argument(args, kwargs, 0, "timeout")
         tracked.timeouts = tracked.timeouts or {"pool": pool.timeout}
         lease = tracked.ask(tracked.target)
         if timeout is not None:
@@ -94,13 +93,13 @@ def _read(pool: Any) -> PoolState:
     return PoolState(pool.max_size or None, leased, idle, pending)
 
 
-def _wait(*_args: Any, **_kwargs: Any) -> None:
+def _wait() -> None:
     lease = last_lease.get()
     if lease is not None and lease.pool.read is _read:
         lease.queue()
 
 
-def _connect(pool: Any, *_args: Any, **_kwargs: Any) -> Pool | None:
+def _connect(pool: Any) -> Pool | None:
     """Only a null pool connects in the caller, whose lease then counts the failure."""
     tracked = pools.by_id.get(id(pool))
     if tracked and (lease := tracked.asked()) and lease.state == ASKED:
@@ -122,7 +121,7 @@ def _granted(lease: Lease, connection: Any) -> None:
     setattr(connection, LEASE, lease)
 
 
-def _querying(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _querying(connection: Any) -> Lease | None:
     return querying(calling(connection))
 
 
@@ -130,14 +129,13 @@ def _failed(lease: Lease, error: BaseException) -> None:
     lease.fail(error, "rejected" if is_a(error, "TooManyRequests") else None)
 
 
-def _release(pool: Any, *args: Any, **kwargs: Any) -> None:
-    connection = argument(args, kwargs, 0, "conn")
-    lease = getattr(connection, LEASE, None)
+def _release(pool: Any, conn: Any) -> None:
+    lease = getattr(conn, LEASE, None)
     if lease is not None and lease.pool.key == id(pool):
-        setattr(connection, LEASE, None)
+        setattr(conn, LEASE, None)
         lease.release()
 
 
-def _listen(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+def _listen(connection: Any) -> None:
     if lease := getattr(connection, LEASE, None):
         lease.standing = True

@@ -30,7 +30,7 @@ class _Circuit:
 def install(hooks: Hooks, purgatory: ModuleType) -> None:
     stores: weakref.WeakKeyDictionary[Any, dict[str, _Circuit]] = weakref.WeakKeyDictionary()
 
-    def loaded(handle: Any, /, *_args: Any, **_kwargs: Any) -> None:
+    def loaded(handle: Any) -> None:
         context, circuits = handle.context, stores.setdefault(handle.uow, {})
         name, state = str(context.name), _STATES[context.state]
         if name not in circuits and len(circuits) >= MAX_NAMES:
@@ -61,12 +61,12 @@ def _breaker_of(context: Any) -> Breaker | None:
     return getattr(context, _BREAKER, None)
 
 
-def _changed(context: Any, *_args: Any, **_kwargs: Any) -> None:
+def _changed(context: Any) -> None:
     if breaker := _breaker_of(context):
         breaker.moved(_STATES[context.state])
 
 
-def _ended(outcome: BreakerOutcome, _state: Any, context: Any, *_args: Any) -> None:
+def _ended(outcome: BreakerOutcome, _state: Any, context: Any) -> None:
     if breaker := _breaker_of(context):
         breaker.called(outcome)
 

@@ -29,7 +29,7 @@ def _watch_locks(hooks: Hooks, pybreaker: ModuleType, track: Callable[[Any], Bre
     # For each lock, the threads that have it or want it.
     callers: weakref.WeakKeyDictionary[Pool, dict[int, Lease]] = weakref.WeakKeyDictionary()
 
-    def ask(breaker: Any, /, *_args: Any, **_kwargs: Any) -> dict[int, Lease] | None:
+    def ask(breaker: Any) -> dict[int, Lease] | None:
         name = track(breaker).family
         pool = hooks.pool(breaker._lock, "bulkhead", _read_lock, name=name, detail="lock")
         if pool.family != name:
@@ -45,7 +45,7 @@ def _watch_locks(hooks: Hooks, pybreaker: ModuleType, track: Callable[[Any], Bre
     def left(threads: dict[int, Lease], _result: object) -> None:
         threads.pop(threading.get_ident()).abandon()
 
-    def entered(state: Any, /, *_args: Any, **_kwargs: Any) -> Lease | None:
+    def entered(state: Any) -> Lease | None:
         pool = pools.by_id.get(id(state._breaker._lock))
         lease = callers.get(pool, {}).get(threading.get_ident()) if pool else None
         if lease is None or lease.state >= HELD:

@@ -23,7 +23,7 @@ def _install_runs(hooks: Hooks, agent: ModuleType) -> None:
         watch_block(hooks, agent, "_run_lifecycle_hooks", starter(hooks, "agent", _agent_name))
 
 
-def _tool_name(_manager: Any, validated: Any, **_kwargs: Any) -> str:
+def _tool_name(_manager: Any, validated: Any, *_args: Any, **_kwargs: Any) -> str:
     return str(validated.call.tool_name)
 
 

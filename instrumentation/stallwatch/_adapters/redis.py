@@ -1,28 +1,33 @@
 """redis-py: the default and blocking pools, sync and asyncio, also under Sentinel and Cluster."""
 
-import sys
 import traceback
 from functools import partial
+from sys import _getframe, exception
+from time import monotonic
 from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters import _connections
-from stallwatch._adapters._connections import LEASE, calling, heard, is_a, read_tokens, timeouts
+from stallwatch._adapters._connections import LEASE, is_a, read_tokens, timeouts
 from stallwatch._adapters._loops import errands
 from stallwatch._guard import Part
-from stallwatch._hooks import Hooks
-from stallwatch._ledger.leases import HELD, Lease, last_lease
+from stallwatch._hooks import Function, Hooks
+from stallwatch._ledger.leases import HELD, Lease
+from stallwatch._ledger.meters import outcome_of
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
 from stallwatch._watch import rename
+from stallwatch._wrappers import state_under
+from stallwatch.catalog import Outcome
 
 _NO_LIMIT = 2**31
 _STANDING = {
     *("SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "MONITOR", "BLPOP", "BRPOP", "BLMOVE", "BLMPOP"),
     *("BRPOPLPUSH", "BZPOPMIN", "BZPOPMAX", "BZMPOP"),
 }
-_STANDING_IF_BLOCK = {"XREAD", "XREADGROUP"}
+_MAY_BLOCK = {*_STANDING, "XREAD", "XREADGROUP"}
 # Where a client with `single_connection_client` takes the connection that it keeps.
+_ONE_COMMAND = {"execute_command", "_execute_command"}
 _TAKES_FOR_GOOD = {"__init__", "initialize"}
 
 
@@ -37,43 +42,70 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
     def track(pool: Any, origin: Origin) -> Pool:
         return hooks.pool(pool, "redis", _read_queue if _has_queue(pool) else _read, origin=origin)
 
-    def made(pool: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(pool: Any) -> None:
         # A cluster's nodes come and go, so their addresses name them.
         if not _is_for_cluster():
             track(pool, _connections.store_origin(pool, "redis", _by_address(pool)))
 
-    def ask(pool: Any, *_args: Any, **_kwargs: Any) -> Lease:
+    def ask(pool: Any) -> Lease:
         tracked = pools.by_id.get(id(pool))
-        if tracked is None:
-            # A cluster replaces a node's pool at start-up, and the old one may linger.
-            tracked = track(pool, Origin(_by_address(pool), kept=not _is_for_cluster()))
-        tracked.target = tracked.target or _target(pool)
-        lease = tracked.ask(tracked.target)
-        lease.standing = sys._getframe(2).f_code.co_name in _TAKES_FOR_GOOD
+        if tracked is None or not tracked.target:
+            tracked = first_use(pool)
+        taker = _getframe(2)
+        if taker.f_code.co_name in _ONE_COMMAND:
+            lease = tracked.ask(tracked.target, encloses=False, frame=taker.f_back)
+            lease.calling = True
+        else:
+            lease = tracked.ask(tracked.target)
+            lease.standing = taker.f_code.co_name in _TAKES_FOR_GOOD
         if tracked.read is _read_queue and not pool.pool.queue:
             lease.queue()
         return lease
 
+    def first_use(pool: Any) -> Pool:
+        # A cluster replaces a node's pool at start-up, and the old one may linger.
+        tracked = track(pool, Origin(_by_address(pool), kept=not _is_for_cluster()))
+        tracked.target = _target(pool)
+        return tracked
+
+    def wrap_send(original: Function) -> Function:
+        def send(*args: Any, **kwargs: Any) -> Any:
+            try:
+                is_ordinary = args[0]._stallwatch_lease.calling and args[1] not in _MAY_BLOCK
+            except (AttributeError, IndexError, TypeError):
+                is_ordinary = True
+            if not is_ordinary:
+                sending(*args)
+            return original(*args, **kwargs)
+
+        return send
+
+    sending = hooks.guard(_sending)
     default, blocking = side.ConnectionPool, side.BlockingConnectionPool
     connection = side.connection.AbstractConnection
     hooks.after(default, "__init__", made)
     for pool_class in (default, blocking):
         hooks.around(pool_class, "get_connection", ask, _granted, _failed)
         hooks.around(pool_class, "release", _release)
+    for connection_class in (side.Connection, side.UnixDomainSocketConnection):
+        hooks.before(connection_class, "_connect", _connecting)
+    hooks.on_import(f"{side.__name__}.sentinel", _install_sentinel)
     if side.__name__ == "redis.asyncio":
-        hooks.around(blocking, "can_get_connection", _asked, _queue_unless)
+        hooks.around(blocking, "can_get_connection", _same, _queue_unless)
+        hooks.wrap(connection, "pack_command", wrap_send)
         if write := getattr(connection, "_send_packed_command", None):
             errands.add(id(write.__code__))
-    if hasattr(default, "ensure_connection"):
-        hooks.before(default, "ensure_connection", _connect)
     else:
-        hooks.before(connection, "connect", _connect_alone)
+        hooks.wrap(connection, "send_command", wrap_send)
     hooks.around(default, "aclose" if hasattr(default, "aclose") else "close", _connections.closed)
-    hooks.around(connection, "send_command", _send)
-    hooks.around(connection, "read_response", calling, _answered, _read_failed)
     hooks.around(side.client.PubSub, "execute_command", _same, _subscribed)
     hooks.watchable(default, lambda pool, name: track(pool, Origin(name)))
     hooks.watchable(side.Redis, lambda client, name: rename(client.connection_pool, name))
+
+
+def _install_sentinel(hooks: Hooks, sentinel: ModuleType) -> None:
+    for discover in ("get_master_address", "rotate_slaves"):
+        hooks.before(sentinel.SentinelConnectionPool, discover, _connecting)
 
 
 def _install_async_cluster(hooks: Hooks, cluster: ModuleType) -> None:
@@ -109,7 +141,7 @@ def _watch_cluster(client: Any, name: str) -> None:
 
 
 def _is_for_cluster() -> bool:
-    frames = traceback.walk_stack(sys._getframe())
+    frames = traceback.walk_stack(_getframe())
     return any(frame.f_globals.get("__name__") == "redis.cluster" for frame, _ in frames)
 
 
@@ -145,39 +177,33 @@ def _read_node(size: int, free: Any) -> PoolState:
     return PoolState(_limit(size), idle=len(free))
 
 
-def _same(subscriber: Any, *_args: Any, **_kwargs: Any) -> Any:
-    return subscriber
+def _same(first: Any) -> Any:
+    return first
 
 
-def _asked(pool: Any) -> Lease | None:
-    tracked = pools.by_id.get(id(pool))
-    return tracked.asked() if tracked else None
-
-
-def _queue_unless(lease: Lease, can_get_one: object) -> None:
-    if not can_get_one:
+def _queue_unless(_pool: object, can_get_one: object) -> None:
+    if not can_get_one and (lease := state_under(_granted)):
         lease.queue()
 
 
-def _connect(pool: Any, connection: Any = None, *_args: Any, **_kwargs: Any) -> None:
-    if lease := _asked(pool):
-        if lease.timeouts is None and hasattr(connection, "socket_timeout"):
-            read, wait = connection.socket_timeout, getattr(pool, "timeout", 0)
-            connect = connection.socket_connect_timeout or read
-            lease.timeouts = lease.pool.timeouts = timeouts(connect, read, wait)
+def _connecting(connection: Any) -> None:
+    if lease := state_under(_granted):
+        _note_timeouts(lease, connection)
         lease.connect()
 
 
-def _connect_alone(connection: Any, *_args: Any, **_kwargs: Any) -> None:
-    """Older pools have no step of their own between taking a slot and connecting."""
-    lease = last_lease.get()
-    if lease is not None and lease.state < HELD and lease.pool.kind == "redis":
-        _connect(lease.pool.ref(), connection)
+def _note_timeouts(lease: Lease, connection: Any) -> None:
+    if hasattr(connection, "socket_timeout"):
+        read, wait = connection.socket_timeout, getattr(lease.pool.ref(), "timeout", 0)
+        connect = connection.socket_connect_timeout or read
+        lease.timeouts = lease.pool.timeouts = timeouts(connect, read, wait)
 
 
 def _granted(lease: Lease, connection: Any) -> None:
+    if lease.timeouts is None:
+        _note_timeouts(lease, connection)
     lease.grant()
-    setattr(connection, LEASE, lease)
+    connection._stallwatch_lease = lease
 
 
 def _failed(lease: Lease, error: BaseException) -> None:
@@ -187,17 +213,24 @@ def _failed(lease: Lease, error: BaseException) -> None:
     lease.fail(error, ("timeout" if waited else "rejected") if is_full else None)
 
 
-def _release(_pool: Any, connection: Any = None, *_args: Any, **_kwargs: Any) -> None:
-    if lease := getattr(connection, LEASE, None):
-        setattr(connection, LEASE, None)
-        lease.release()
-
-
-def _send(connection: Any, command: Any = None, *args: Any, **_kwargs: Any) -> None:
-    if type(command) is not str:
+def _release(_pool: Any, connection: Any) -> None:
+    lease = getattr(connection, LEASE, None)
+    if lease is None:
+        _connecting(connection)  # A pool takes back a slot whose connection it cannot open.
         return
-    blocks = command in _STANDING or (command in _STANDING_IF_BLOCK and _has_block(args))
-    if blocks and (lease := getattr(connection, LEASE, None)):
+    connection._stallwatch_lease = None
+    # Clients release in a `finally`, after their retries, so this error is the call's result.
+    if (error := exception()) is None:
+        lease.release()
+    else:
+        lease.release(_outcome(connection, error), error)
+
+
+def _sending(connection: Any, name: object = None, *args: Any) -> None:
+    lease = getattr(connection, LEASE)
+    # Whoever keeps a connection has had an answer by the time of the next command.
+    lease.heard = monotonic()
+    if type(name) is str and name in _MAY_BLOCK and (name in _STANDING or _has_block(args)):
         lease.standing = True
 
 
@@ -205,16 +238,10 @@ def _has_block(args: tuple[Any, ...]) -> bool:
     return any(type(each) in (bytes, str) and each in (b"BLOCK", "BLOCK") for each in args[:8])
 
 
-def _answered(lease: Lease, _answer: object) -> None:
-    heard(lease)
-    lease.outcome = "ok"  # The client retries on one connection, and the last attempt decides.
-
-
-def _read_failed(lease: Lease, error: BaseException) -> None:
-    if is_a(error, "ResponseError"):
-        _answered(lease, None)
-    else:
-        _connections.call_failed(lease, error)
+def _outcome(connection: Any, error: BaseException) -> Outcome:
+    """A call that fails closes its connection. A refused command, or an older error, does not."""
+    is_open = getattr(connection, "_sock", None) or getattr(connection, "is_connected", False)
+    return "ok" if is_open else outcome_of(error)
 
 
 def _subscribed(subscriber: Any, _result: object) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from stallwatch._adapters._connections import client_origin
 from stallwatch._adapters.urllib3 import get_origin, set_origin
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._origins import Origin
 
 
@@ -18,16 +18,15 @@ def install(hooks: Hooks, requests: ModuleType) -> None:
     hooks.watchable(adapter, lambda each, name: _name_adapter(each, Origin(name)))
 
 
-def _made(session: Any, *_args: Any, **_kwargs: Any) -> None:
+def _made(session: Any) -> None:
     set_origin(session, client_origin(session, "requests"))
 
 
-def _origin_of_adapter(adapter: Any, *_args: Any, **_kwargs: Any) -> Origin | None:
+def _origin_of_adapter(adapter: Any) -> Origin | None:
     return get_origin(getattr(adapter, "poolmanager", None))
 
 
-def _mounted(session: Any, *args: Any, **kwargs: Any) -> None:
-    adapter = argument(args, kwargs, 1, "adapter")
+def _mounted(session: Any, _prefix: Any, adapter: Any) -> None:
     own = _origin_of_adapter(adapter)
     # An adapter that the application keeps may serve many sessions, so its own name stands.
     if own is not None and not own.kept and (origin := get_origin(session)):

@@ -34,11 +34,11 @@ def install(hooks: Hooks, sqlalchemy: ModuleType) -> None:
             tracked.timeouts = {"pool": pool._timeout}
         return tracked
 
-    def made(engine: Any, *_args: Any, **_kwargs: Any) -> None:
+    def made(engine: Any) -> None:
         target = _target(engine.url)
         track(engine.pool, store_origin(engine, "sqlalchemy", f"sqlalchemy:{target}"), target)
 
-    def used(engine: Any, *_args: Any, **_kwargs: Any) -> None:
+    def used(engine: Any) -> None:
         if id(engine.pool) not in pools.by_id and isinstance(engine.pool, kinds):
             target = _target(engine.url)
             track(engine.pool, Origin(f"sqlalchemy:{target}"), target)
@@ -48,7 +48,7 @@ def install(hooks: Hooks, sqlalchemy: ModuleType) -> None:
         old.close()
         track(pool, Origin(old.family, old.site, kept=not old.short_lived), old.target)
 
-    def ask(pool: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+    def ask(pool: Any) -> Lease | None:
         tracked = pools.by_id.get(id(pool)) or track(pool, Origin("sqlalchemy"))
         return tracked.ask(tracked.target, queue=_is_full(pool)) if tracked else None
 
@@ -122,7 +122,7 @@ def _release(pool: Any, record: Any) -> None:
         tracked.release(record)
 
 
-def _executing(connection: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _executing(connection: Any) -> Lease | None:
     fairy = connection._dbapi_connection
     # The dialect's own first queries run on a connection that belongs to no pool.
     tracked = pools.by_id.get(id(getattr(fairy, "_pool", None)))

@@ -14,7 +14,7 @@ def install(hooks: Hooks, stamina: ModuleType) -> None:
     hooks.before(stamina._core._RetryContextIterator, "with_name", _announce)
 
 
-def _announce(_iterator: Any, name: str, *_args: Any, **_kwargs: Any) -> None:
+def _announce(_iterator: Any, name: str) -> None:
     module, _, function = name.replace(".<locals>", "").partition(".")
     # Holders are named after a script's file, and never `__main__`.
     if module in ("__main__", "__mp_main__"):

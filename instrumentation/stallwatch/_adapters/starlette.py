@@ -55,7 +55,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
     hooks.wrap(app_class, "__call__", wrap)
 
 
-def note_route(route: Any, scope: Any = None, *_args: Any, **_kwargs: Any) -> None:
+def note_route(route: Any, scope: Any = None) -> None:
     request = current_request()
     if request is None or scope is None:
         return

@@ -37,7 +37,7 @@ def _step(_retrying: Any, retry_state: Any) -> None:
         setattr(retry_state, _RETRIED, Retried("tenacity", _holder(retry_state.fn)))
 
 
-def _attempt_ended(retry_state: Any, *_args: Any, **_kwargs: Any) -> None:
+def _attempt_ended(retry_state: Any) -> None:
     if retried := getattr(retry_state, _RETRIED, None):
         retried.leave()
 

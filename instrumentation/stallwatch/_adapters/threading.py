@@ -29,7 +29,7 @@ def install(hooks: Hooks, threading: ModuleType) -> None:
     hooks.before(WatchedLock, "give_back", released)
     hooks.watchable(WatchedLock, watch_lock)
 
-    def starting(thread: Thread, *_args: Any, **_kwargs: Any) -> _Arrival | None:
+    def starting(thread: Thread) -> _Arrival | None:
         if not (luggage := pack_for_good()):
             return None
         # A library's own thread serves everyone, not just the caller who happened to start it.
@@ -45,9 +45,7 @@ def _is_app_function(function: Any) -> bool:
     return isinstance(code, CodeType) and Code(code, function.__module__ or "").is_app
 
 
-def _ask(
-    semaphore: Any, blocking: object = True, timeout: object = None, *_args: Any, **_kwargs: Any
-) -> Lease | None:
+def _ask(semaphore: Any, blocking: object = True, timeout: object = None) -> Lease | None:
     pool = pools.by_id.get(id(semaphore))
     if pool is None:
         return None

@@ -9,7 +9,7 @@ from stallwatch._hooks import Hooks
 def install(hooks: Hooks, trio: ModuleType) -> None:
     unsaid = [True]
 
-    def running(*_args: object, **_kwargs: object) -> None:
+    def running() -> None:
         if unsaid:
             unsaid.clear()
             log.warning(

@@ -19,7 +19,7 @@ from stallwatch._adapters._connections import (
     read_tokens,
     timeouts,
 )
-from stallwatch._hooks import Hooks, argument
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
@@ -37,14 +37,14 @@ def install(hooks: Hooks, urllib3: ModuleType) -> None:
         tracked.target = target
         return tracked
 
-    def ask(pool: Any, *args: Any, **kwargs: Any) -> tuple[Lease, Any] | None:
+    def ask(pool: Any, timeout: float | None) -> tuple[Lease, Any] | None:
         # Not before its first call, since an exporter's pool looks like any other until then.
         tracked = pools.by_id.get(id(pool)) or (None if is_exporting() else track(pool))
         queue = pool.pool
         if tracked is None or queue is None:
             return None
         lease = tracked.ask(tracked.target)
-        lease.timeouts = {"pool": argument(args, kwargs, 0, "timeout") if pool.block else 0}
+        lease.timeouts = {"pool": timeout if pool.block else 0}
         if pool.block and not queue.queue:
             lease.queue()
         return lease, pool.block
@@ -101,11 +101,11 @@ def _default_port(pool: Any) -> int:
     return 443 if pool.scheme == "https" else 80
 
 
-def _made(obj: Any, *_args: Any, **_kwargs: Any) -> None:
+def _made(obj: Any) -> None:
     setattr(obj, _ORIGIN, client_origin(obj, "urllib3"))
 
 
-def _manager(manager: Any, *_args: Any, **_kwargs: Any) -> Any:
+def _manager(manager: Any) -> Any:
     return manager
 
 
@@ -130,16 +130,15 @@ def _refused(asked: tuple[Lease, Any], error: BaseException) -> None:
     asked[0].fail(error, "timeout" if is_a(error, "EmptyPoolError") else None)
 
 
-def _connected(connection: Any, *_args: Any, **_kwargs: Any) -> None:
+def _connected(connection: Any) -> None:
     if lease := getattr(connection, LEASE, None):
         lease.grant()
 
 
-def _requesting(pool: Any, *args: Any, **kwargs: Any) -> Lease | None:
-    lease = calling(argument(args, kwargs, 0, "conn"))
+def _requesting(pool: Any, conn: Any, *, timeout: Any) -> Lease | None:
+    lease = calling(conn)
     if lease is not None:
-        given: Any = kwargs.get("timeout")
-        timeout = given if hasattr(given, "_read") else pool.timeout
+        timeout = timeout if hasattr(timeout, "_read") else pool.timeout
         connect = _seconds(timeout._connect, timeout.total)
         read = _seconds(timeout._read, timeout.total)
         lease.has_timeouts(timeouts(connect, read, (lease.timeouts or {}).get("pool")))
@@ -169,12 +168,12 @@ def _request_failed(lease: Lease, error: BaseException) -> None:
         call_failed(lease, error)
 
 
-def _reading(response: Any, *_args: Any, **_kwargs: Any) -> Lease | None:
+def _reading(response: Any) -> Lease | None:
     return calling(response._connection)
 
 
-def _release(pool: Any, *args: Any, **kwargs: Any) -> None:
-    tracked, connection = pools.by_id.get(id(pool)), argument(args, kwargs, 0, "conn")
+def _release(pool: Any, connection: Any) -> None:
+    tracked = pools.by_id.get(id(pool))
     if tracked is None:
         return
     if connection is None:

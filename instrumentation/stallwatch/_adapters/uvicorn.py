@@ -22,9 +22,9 @@ def install(hooks: Hooks, uvicorn: ModuleType) -> None:
         hooks.around(uvicorn.Server, step, _starting, server_has_started, server_has_started)
 
 
-def _starting(*_args: Any, **_kwargs: Any) -> int:
+def _starting() -> int:
     return server_is_starting()
 
 
-def _configured(config: Any, /, *_args: Any, **_kwargs: Any) -> None:
+def _configured(config: Any) -> None:
     add_app(config.app)

@@ -43,6 +43,8 @@ class Observer(Protocol):
 
 observers: list[Observer] = []
 current: ContextVar["Activity | None"] = ContextVar("stallwatch_activity", default=None)
+# Where a variable is imported, each call of its method would bind that anew.
+get_activity = current.get
 
 # What an activity sets while its code runs. A generator takes these with it when it yields.
 ambient: list[ContextVar[Any]] = [current]

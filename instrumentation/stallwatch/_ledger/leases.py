@@ -3,88 +3,77 @@
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from stallwatch._ledger.activity import current, happened, observers
-from stallwatch._ledger.meters import Histogram, Meter, Table, outcome_of
+from stallwatch._ledger.activity import happened, observers
+from stallwatch._ledger.meters import Meter, outcome_of
 from stallwatch._ledger.owners import Owner, current_owner, running, spawns
+from stallwatch._ledger.tallies import MAX_UNCOUNTED, Tally, dependencies
 from stallwatch._records import Timeouts
-from stallwatch._sites import find_caller
+from stallwatch._sites import Code, find_caller
 from stallwatch.catalog import Failure, Outcome
 
 if TYPE_CHECKING:
     from stallwatch._ledger.activity import Activity
-    from stallwatch._ledger.pools import Pool, Tally
+    from stallwatch._ledger.pools import Pool, PoolAccount
 
 ASKED, WAITING, HELD, DONE = range(4)
-MAX_DEPENDENCY_SERIES = 200
 UNKNOWN_HOLDER = "code:unknown"
 _DEADLINE_AFTER = 1.0
 _MAX_HEIRS = 8
 
-dependencies: Table[Histogram] = Table(Histogram, MAX_DEPENDENCY_SERIES)
-
 # Child tasks inherit it, which links their waits to the slots that their parent holds.
 last_lease: ContextVar["Lease | None"] = ContextVar("stallwatch_lease", default=None)
+get_last_lease = last_lease.get
 
 
+@dataclass(init=False, repr=False, eq=False, slots=True, weakref_slot=True)
 class Lease:
     """Goes from asked to waiting to held to done. It may skip a step, and repeats do nothing.
 
     It keeps no frame, connection or exception, so it changes nothing about garbage collection.
+    `Pool.ask` fills it in, which costs less than a constructor.
     """
 
-    __slots__ = (
-        *("account", "activity", "code", "connecting", "ended", "failure", "granted", "handle"),
-        *("heard", "heirs", "holder", "offset", "outcome", "outer", "owner", "pool", "queued"),
-        *("slot", "spawner", "standing", "state", "tally", "target", "timeouts", "trace", "waiter"),
-        *("__weakref__", "answer", "calling", "is_job", "query_began", "query_seconds"),
-    )
-    tally: "Tally"
+    pool: "Pool"
+    account: "PoolAccount"
+    target: str
+    holder: str
+    state: int
+    queued: float
+    granted: float
+    ended: float
+    tally: Tally
     waiter: Meter
-
-    def __init__(self, pool: "Pool", target: str, frame: FrameType) -> None:
-        self.pool, self.account, self.target = pool, pool.account, target
-        self.state = ASKED
-        self.queued = self.granted = self.ended = 0.0
-        self.heard = 0.0
-        """When the remote end last sent something."""
-        self.answer: tuple[int, float] | None = None
-        """The HTTP status, and when it came."""
-        self.calling: bool | None = None
-        """Whether the holder is waiting for the remote end. If None, its stack has to tell."""
-        self.query_began = 0.0
-        self.query_seconds: float | None = None
-        """For a database connection, which is held for longer than its queries take."""
-        self.connecting = self.is_job = False
-        self.standing = False
-        """Meant to be held for good, like a subscription. It is never a leak or a slow call."""
-        self.slot = 0
-        self.outcome: Outcome = "ok"
-        self.failure: Failure | None = None
-        self.timeouts: Timeouts | None = pool.timeouts
-        self.handle: Callable[[], object] | None = None
-        self.heirs: list[Owner] | None = None
-        self.spawner: Owner | None = None
-        self.trace: Any = None
-        self.owner = current_owner()
-
-        outer = last_lease.get()
-        while outer is not None and outer.state == DONE:
-            outer = outer.outer
-        self.outer: Lease | None = outer
-
-        self.code, self.offset = find_caller(frame)
-        if self.code is None:
-            self._borrow_site()
-        self.activity = activity = current.get()
-        holder = activity.holder() if activity is not None else None
-        self.holder = holder or (self.code.holder if self.code else UNKNOWN_HOLDER)
-        if observers and self.account.is_outbound and not pool.is_cap:
-            for observer in observers:
-                observer.asked(self)
+    slot: int
+    outcome: Outcome
+    failure: Failure | None
+    timeouts: Timeouts | None
+    code: Code | None
+    offset: int
+    activity: "Activity | None"
+    outer: "Lease | None"
+    owner: Owner
+    spawner: Owner | None
+    heirs: list[Owner] | None
+    handle: Callable[[], object] | None
+    trace: Any
+    connecting: bool
+    is_job: bool
+    standing: bool
+    """Meant to be held for good, like a subscription. It is never a leak or a slow call."""
+    heard: float
+    """When the remote end last sent something."""
+    answer: tuple[int, float] | None
+    """The HTTP status, and when it came."""
+    calling: bool | None
+    """Whether the holder is waiting for the remote end. If None, its stack has to tell."""
+    query_began: float
+    query_seconds: float | None
+    """For a database connection, which is held for longer than its queries take."""
 
     def queue(self) -> None:
         """No slot is free, so the caller has to wait."""
@@ -107,27 +96,35 @@ class Lease:
         """The caller has a slot, and is opening its connection. `grant` or `fail` follows."""
         if self.state < HELD:
             self.connecting = True
-            self._take()
+            self.grant()
 
     def grant(self, slot: object = None) -> None:
         """The caller has its slot. `Pool.release(slot)` will find this lease again."""
+        account = self.account
+        try:
+            tally = account.tallies[self.target][self.holder]
+        except KeyError:
+            tally = account.find_tally(self)
+        now = monotonic()
+        # Atomic.
         if self.state < HELD:
-            if not self._take():
-                return
+            self.state, self.tally, self.granted = HELD, tally, now
+            self.pool.held[self] = None
+            tally.timeouts = self.timeouts
+            if self.queued:
+                account.acquired_later += not self.connecting
+                self._leave_queue(now)
+            elif self.connecting:
+                account.wait.counts[0] += 1
+            else:
+                account.acquired_at_once += 1
         elif self.connecting and self.state == HELD:
             self.connecting = False
+            account.acquired_later += 1
         else:
             return
-        self.account.acquired += 1
         if slot is not None:
-            self.slot = id(slot)
-            # If the library hands out a slot that we think is taken, we missed its return.
-            if stale := self.pool.slots.get(self.slot):
-                if stale.handle is not None and stale.handle() is None:
-                    stale.slot = 0  # It is leaked, and a new object has its address.
-                else:
-                    stale.release()
-            self.pool.slots[self.slot] = self
+            self.pool.note_slot(id(slot), self)
 
     def kept_by(self, handle: object) -> None:
         """Only `handle` can give the slot back, so if it is collected first, that is a leak."""
@@ -147,10 +144,8 @@ class Lease:
     def serve(self, activity: "Activity") -> None:
         """A server's thread has found out which request it was taken for."""
         holder = activity.holder() or self.holder
-        tally, now = self.account.holders[holder, self.target], monotonic()
+        tally = self.account.holders[holder, self.target]
         if self.state == HELD:
-            self.tally.add(-1, now)
-            tally.add(1, now)
             self.activity, self.holder, self.tally = activity, holder, tally
 
     def bequeath(self, heir: Owner) -> None:
@@ -158,40 +153,36 @@ class Lease:
         self.heirs = [*filter(running, self.heirs or ()), heir][:_MAX_HEIRS]
 
     def release(self, outcome: Outcome | None = None, error: BaseException | None = None) -> None:
-        now, account, pool = monotonic(), self.account, self.pool
+        now = monotonic()
         # Atomic.
         if self.state != HELD:
             return
         self.state, self.ended = DONE, now
-        tally = self.tally
-        tally.level -= 1
-        tally.offset -= now
-        held = now - self.granted
-        tally.released += 1
-        tally.released_seconds += held
-        if not account.pending:
-            tally.calm += 1
-            tally.calm_seconds += held
+        pool, tally = self.pool, self.tally
         del pool.held[self]
-        if self.slot:
-            pool.slots.pop(self.slot, None)
-
         if outcome is not None:
             self.outcome = outcome
-        if self.outcome != "ok":
-            tally.timed_out += self.outcome != "error"
-        account.hold.observe(held)
-        if self.target and account.is_outbound and not (self.standing or pool.is_cap):
-            if self.query_seconds is None:
-                dependencies[self.target, self.outcome].observe(held)
-            elif self.query_seconds:
-                dependencies[self.target, self.outcome].observe(self.query_seconds)
+        if (
+            self.outcome == "ok"
+            and self.target == tally.target
+            and self.query_seconds is None
+            and not (self.standing or pool.is_cap or self.account.pending)
+        ):
+            tally.uncounted.append(now - self.granted)
+            if len(tally.uncounted) > MAX_UNCOUNTED:
+                tally.count()
+        else:
+            self._count(now - self.granted)
+
+        if self.slot:
+            pool.slots.pop(self.slot, None)
         if self.activity is not None:
             self.activity.heard = now
         if self.outer is not None:
             self._skip_ended_outers()
-        for observer in () if pool.is_cap else observers:
-            observer.released(self, error)
+        if observers and not pool.is_cap:
+            for observer in observers:
+                observer.released(self, error)
 
     def fail(self, error: BaseException | None = None, reason: Failure | None = None) -> None:
         """The attempt ended in `error`, before or after it had a slot."""
@@ -236,6 +227,17 @@ class Lease:
             self._leave_queue(now)
         self.release("cancelled")
 
+    def find_site(self, frame: FrameType) -> Code | None:
+        """With no application code from `frame` up, use the line that started the task or job."""
+        self.code, self.offset = find_caller(frame)
+        if self.code is None:
+            runner, outer = self.owner(), self.outer
+            if spawn := (spawns.get(runner) if runner else None):
+                self.spawner, self.code, self.offset = spawn
+            elif outer is not None and outer.owner is self.owner:
+                self.code, self.offset = outer.code, outer.offset
+        return self.code
+
     def site(self) -> str:
         return self.code.site(self.offset) if self.code else ""
 
@@ -246,26 +248,18 @@ class Lease:
         request = self.activity.request
         return request is not None and not request.answered
 
-    def _take(self) -> bool:
-        account = self.account
-        tally, now = account.holders[self.holder, self.target], monotonic()
-        # Atomic.
-        state = self.state
-        if state >= HELD:
-            return False
-        self.state, self.tally, self.granted = HELD, tally, now
-        tally.level += 1
-        tally.offset += now
-        tally.timeouts = self.timeouts
-        self.pool.held[self] = None
-
-        if tally.site is None:
-            tally.site = self.site()
-        if state == WAITING:
-            self._leave_queue(now)
-        else:
-            account.wait.counts[0] += 1
-        return True
+    def _count(self, held: float) -> None:
+        account, tally = self.account, self.tally
+        tally.holds.observe(held)
+        if account.pending:
+            tally.crowded += 1
+            tally.crowded_seconds += held
+        tally.timed_out += self.outcome not in ("ok", "error")
+        if self.target and account.is_outbound and not (self.standing or self.pool.is_cap):
+            if self.query_seconds is None:
+                dependencies[self.target, self.outcome].observe(held)
+            elif self.query_seconds:
+                dependencies[self.target, self.outcome].observe(self.query_seconds)
 
     def _leave_queue(self, now: float) -> None:
         account, waiter = self.account, self.waiter
@@ -281,14 +275,6 @@ class Lease:
         account.wait.observe(now - self.queued)
         for observer in observers:
             observer.waited(self)
-
-    def _borrow_site(self) -> None:
-        """With no application code on this stack, use the line that started the task or job."""
-        runner, outer = self.owner(), self.outer
-        if spawn := (spawns.get(runner) if runner else None):
-            self.spawner, self.code, self.offset = spawn
-        elif outer is not None and outer.owner is self.owner:
-            self.code, self.offset = outer.code, outer.offset
 
     def _skip_ended_outers(self) -> None:
         # Or a caller whose leases overlap would keep all of them alive, each through the next.

@@ -11,6 +11,7 @@ import weakref
 from time import monotonic
 
 from stallwatch._ledger.meters import wake
+from stallwatch._ledger.owners import note_loop
 
 _INTERVAL = 0.15
 # A block is seen only from when the timer is due, and one is often followed by the next.
@@ -102,6 +103,7 @@ def blocked_seconds(now: float) -> float:
 
 
 def reset() -> None:
+    note_loop(None)
     heartbeats.clear()
     _starting.clear()
     _total.finished = _total.highest = 0.0

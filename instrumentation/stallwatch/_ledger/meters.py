@@ -1,8 +1,9 @@
 """The ledger's small parts: time integrals, histograms and capped tables."""
 
+import math
 import time
 import zlib
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ V = TypeVar("V")
 
 MAX_LABEL_LENGTH = 120
 OTHER = "other"
+_BOUNDS = (*BUCKETS, math.inf)
 
 
 # A child process starts no thread until it has something to report. Its tables start empty, so
@@ -83,6 +85,17 @@ class Histogram:
         # Atomic.
         self.counts[bucket] += 1
         self.total += seconds
+
+    def observe_all(self, ascending: list[float]) -> None:
+        start = 0
+        while start < len(ascending):
+            bucket = bisect_left(BUCKETS, ascending[start])
+            end = bisect_right(ascending, _BOUNDS[bucket], start)
+            seconds = sum(ascending[start:end])
+            # Atomic.
+            self.counts[bucket] += end - start
+            self.total += seconds
+            start = end
 
     def exemplify(self, seconds: float, trace_id: str) -> None:
         self.exemplars[bisect_left(BUCKETS, seconds)] = Exemplar(trace_id, seconds, time.time())

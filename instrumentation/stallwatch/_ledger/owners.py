@@ -1,6 +1,7 @@
 """The task or thread that is running, as a weak reference."""
 
 import asyncio
+import sys
 import threading
 import weakref
 from asyncio import _get_running_loop
@@ -14,10 +15,11 @@ from stallwatch._threads import native_ident
 class ThreadOwner:
     """Lives in a thread-local, so a reference to it dies with its thread. Idents get reused."""
 
-    __slots__ = ("__weakref__", "greenlet", "ident")
+    __slots__ = ("__weakref__", "greenlet", "ident", "loop")
 
     def __init__(self) -> None:
         self.ident = native_ident()
+        self.loop: asyncio.AbstractEventLoop | None = None
         self.greenlet: weakref.ref[Any] | None = None
 
     def done(self) -> bool:
@@ -38,6 +40,10 @@ class Spawn(NamedTuple):
 spawns: weakref.WeakKeyDictionary[Runner, Spawn] = weakref.WeakKeyDictionary()
 
 
+if sys.version_info >= (3, 12):
+    _task_on = asyncio.current_task
+else:
+    _task_on = vars(asyncio.tasks)["_current_tasks"].get  # There `current_task` is not in C.
 _local: Any = threading.local()
 _current_greenlet: Callable[[], object] | None = None
 
@@ -49,15 +55,27 @@ def follow_greenlets(local: object, getcurrent: Callable[[], object]) -> None:
 
 
 def current_owner() -> Owner:
-    loop = _get_running_loop()
-    task = None if loop is None else asyncio.current_task(loop)
     try:
-        return weakref.ref(task or _local.thread)
+        thread = _local.thread
     except AttributeError:
-        thread = ThreadOwner()
-        thread.greenlet = weakref.ref(_current_greenlet()) if _current_greenlet else None
-        # A signal handler or a finalizer may have got here first.
-        return weakref.ref(_local.__dict__.setdefault("thread", thread))
+        thread = _this_thread()
+    task = thread.loop and _task_on(thread.loop)
+    if task is None and (loop := _get_running_loop()):
+        task = _task_on(loop)
+    return weakref.ref(task or thread)
+
+
+def note_loop(loop: asyncio.AbstractEventLoop | None) -> None:
+    """This thread starts or stops running a loop. To ask for that is a system call on 3.11."""
+    _this_thread().loop = loop
+
+
+def _this_thread() -> ThreadOwner:
+    thread = ThreadOwner()
+    thread.greenlet = weakref.ref(_current_greenlet()) if _current_greenlet else None
+    # A signal handler or a finalizer may have got here first.
+    known: ThreadOwner = _local.__dict__.setdefault("thread", thread)
+    return known
 
 
 def running(owner: Owner | None) -> Runner | None:

@@ -1,17 +1,30 @@
 """Pools: everything that has slots, and callers who may have to queue for one."""
 
-import sys
 from collections.abc import Callable, Hashable
+from functools import partial
+from sys import _getframe
 from time import monotonic
+from types import FrameType
 from typing import Any, NamedTuple
 
 from stallwatch._collecting import assign
 from stallwatch._guard import Part
-from stallwatch._ledger.leases import HELD, Lease, last_lease
+from stallwatch._ledger.activity import get_activity, observers
+from stallwatch._ledger.leases import (
+    ASKED,
+    DONE,
+    HELD,
+    UNKNOWN_HOLDER,
+    Lease,
+    get_last_lease,
+    last_lease,
+)
 from stallwatch._ledger.meters import Histogram, Meter, Table
 from stallwatch._ledger.names import Account, Directory, Tracked
 from stallwatch._ledger.owners import current_owner, running
+from stallwatch._ledger.tallies import Tally
 from stallwatch._records import Timeouts
+from stallwatch._sites import known_code, library_files
 from stallwatch.catalog import CONNECTION_KINDS, FAILURES, Kind, Outcome
 
 MAX_HOLDERS = 50
@@ -29,22 +42,6 @@ class PoolState(NamedTuple):
     """Slots, counted in `leased`, that the library has lost and no caller holds."""
 
 
-class Tally(Meter):
-    """One holder's use of a pool, towards one target."""
-
-    __slots__ = (
-        *("calm", "calm_seconds", "released", "released_seconds", "site", "timed_out", "timeouts"),
-    )
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.released = self.calm = self.timed_out = 0
-        self.released_seconds = self.calm_seconds = 0.0
-        self.timeouts: Timeouts | None = None
-        self.site: str | None = None
-        """The line of its first lease."""
-
-
 class PoolAccount(Account):
     kind: Kind
     members: dict["Pool", None]
@@ -52,14 +49,18 @@ class PoolAccount(Account):
     def __init__(self, kind: str, name: str, family: str) -> None:
         super().__init__(kind, name, family)
         self.is_outbound = kind in CONNECTION_KINDS
-        self.acquired = self.pending = self.connect_failures = self.discarded = 0
+        self.acquired_at_once = self.acquired_later = 0
+        """At once is with no queue and no connecting. Those are left out of `wait`."""
+        self.pending = self.connect_failures = self.discarded = 0
         self.failed = dict.fromkeys(FAILURES, 0)
         self.queued = Meter()
-        self.wait, self.hold = Histogram(), Histogram()
-        self.holders = Table(Tally, MAX_HOLDERS, names=2)
+        self.wait = Histogram()
+        self.holders = Table(partial(Tally, self.is_outbound), MAX_HOLDERS, names=2)
+        self.tallies: dict[str, dict[str, Tally]] = {}
+        """Those of `holders` by target and then holder, which is quicker to look up."""
         self.waiters = Table(Meter, MAX_HOLDERS)
         self.limit: int | None = None
-        self.peak_rate = 0.0
+        self.peak_rate = self.highest_leased_seconds = 0.0
         # What the library shows and no hook saw, found by sampling.
         self.unseen_leases = Meter()
         self.unseen_queue = 0
@@ -67,6 +68,14 @@ class PoolAccount(Account):
 
     def is_unused(self) -> bool:
         return not (self.holders or self.waiters or any(self.failed.values()))
+
+    def find_tally(self, lease: Lease) -> Tally:
+        tally = self.holders[lease.holder, lease.target]
+        if tally.site is None:
+            tally.site, tally.target = lease.site(), lease.target
+        if (lease.holder, lease.target) in self.holders:
+            self.tallies.setdefault(lease.target, {})[lease.holder] = tally
+        return tally
 
     def time_queue(self, now: float) -> None:
         """Run the clock of `queued` while anyone is pending, and stop it when nobody is."""
@@ -101,15 +110,53 @@ class Pool(Tracked[PoolAccount]):
         self.is_cap = False
         """Whether its calls hold a slot of its parent too, and are counted there."""
 
-    def ask(self, target: str = "", *, queue: bool = False, job: bool = False) -> Lease:
+    def ask(
+        self,
+        target: str = "",
+        queue: object = False,
+        encloses: bool = True,
+        frame: FrameType | None = None,
+    ) -> Lease:
         """A caller wants a slot, towards the remote host `target` if there is one.
 
-        `queue` says that it has to wait. A `job` is work that another thread will `adopt`.
+        `queue` says that it has to wait. The lease `encloses` what its caller does next, unless
+        another thread is to `adopt` it, or it ends before the application runs again. The caller's
+        line is looked for from `frame` up, or else from above the hook that is calling this.
         """
         if self.is_guest and not self.held and not self.waiting:
             self.settle()
-        lease = Lease(self, target, sys._getframe(1))
-        if not job:
+        lease = Lease()
+        lease.pool, lease.account, lease.target = self, self.account, target
+        lease.state, lease.outcome, lease.timeouts = ASKED, "ok", self.timeouts
+        lease.slot = 0
+        lease.queued = lease.granted = lease.ended = lease.heard = lease.query_began = 0.0
+        lease.connecting = lease.standing = lease.is_job = False
+        lease.answer = lease.calling = lease.failure = lease.query_seconds = None
+        lease.handle = lease.heirs = lease.spawner = lease.trace = None
+        lease.owner = current_owner()
+
+        outer = get_last_lease()
+        while outer is not None and outer.state == DONE:
+            outer = outer.outer
+        lease.outer = outer
+        try:
+            frame = frame or _getframe(3)
+        except ValueError:
+            frame = _getframe(1)  # The hooked function is the first on its stack.
+        while frame.f_code.co_filename in library_files and (above := frame.f_back):
+            frame = above
+        code = known_code.get(id(frame.f_code))
+        if code is not None and code.is_app:
+            lease.code, lease.offset = code, frame.f_lasti
+        else:
+            code = lease.find_site(frame)
+        lease.activity = activity = get_activity()
+        lease.holder = (activity and activity.holder()) or (code.holder if code else UNKNOWN_HOLDER)
+
+        if observers and self.account.is_outbound and not self.is_cap:
+            for observer in observers:
+                observer.asked(lease)
+        if encloses:
             assign(last_lease, lease)
         if queue:
             lease.queue()
@@ -117,14 +164,32 @@ class Pool(Tracked[PoolAccount]):
 
     def asked(self) -> Lease | None:
         """The caller's latest lease on this pool, for hooks that run inside its request."""
-        lease = last_lease.get()
+        lease = get_last_lease()
         while lease is not None and lease.pool is not self:
             lease = lease.outer
         return lease
 
+    def note_slot(self, slot: int, lease: Lease) -> None:
+        lease.slot = slot
+        # If the library hands out a slot that we think is taken, we missed its return.
+        if stale := self.slots.get(slot):
+            if stale.handle is not None and stale.handle() is None:
+                stale.slot = 0  # It is leaked, and a new object has its address.
+            else:
+                stale.release()
+        self.slots[slot] = lease
+
     def release(self, slot: object = None, outcome: Outcome | None = None) -> bool:
         """End the lease on `slot`, or without one the caller's permit. False if there is none."""
-        lease = self._callers_permit() if slot is None else self.slots.get(id(slot))
+        if slot is not None:
+            lease = self.slots.get(id(slot))
+        else:
+            lease = get_last_lease()
+            while lease is not None and (lease.pool is not self or lease.state != HELD):
+                lease = lease.outer
+            lease = lease or self._any_permit()
+            if lease is not None and not running(lease.owner) and not running(lease.spawner):
+                self.outlives_owners = True
         if lease is None:
             return False
         lease.release(outcome)
@@ -152,18 +217,11 @@ class Pool(Tracked[PoolAccount]):
                 del parent.children[key]
         super().forget()
 
-    def _callers_permit(self) -> Lease | None:
-        lease = last_lease.get()
-        while lease is not None and (lease.pool is not self or lease.state != HELD):
-            lease = lease.outer
-        if lease is None:
-            # Permits are alike, and anyone may give one back.
-            held, owner = list(self.held), current_owner()
-            own = (each for each in held if owner in (each.owner, each.spawner))
-            lease = next(own, held[0] if held else None)
-        if lease is not None and not running(lease.owner) and not running(lease.spawner):
-            self.outlives_owners = True
-        return lease
+    def _any_permit(self) -> Lease | None:
+        """Permits are alike, and anyone may give one back."""
+        held, owner = list(self.held), current_owner()
+        own = (each for each in held if owner in (each.owner, each.spawner))
+        return next(own, held[0] if held else None)
 
 
 pools: Directory[PoolAccount, Pool] = Directory(PoolAccount)

@@ -1,16 +1,20 @@
 """Reads a pool's account, and checks it against what the library itself says."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from stallwatch._ledger.activity import Request
 from stallwatch._ledger.leases import DONE, Lease
 from stallwatch._ledger.loops import heartbeats
+from stallwatch._ledger.meters import Histogram
 from stallwatch._ledger.owners import ThreadOwner, running
-from stallwatch._ledger.pools import Pool, PoolAccount, PoolState, Tally
-from stallwatch._records import HolderSnapshot, PoolSnapshot, WaiterSnapshot
+from stallwatch._ledger.pools import Pool, PoolAccount, PoolState
+from stallwatch._ledger.tallies import Tally
+from stallwatch._records import Distribution, HolderSnapshot, PoolSnapshot, WaiterSnapshot
 
 # Of the unused pools that share a name, read only so many. All they can add is idle connections.
 _MAX_UNUSED_READ = 100
+_NO_HOLDS = Histogram().counts
 
 
 class _Gauges(NamedTuple):
@@ -86,10 +90,8 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
     _sample_unseen(account, leased - len(held), pending > 0 and not waiting, now)
 
     inbound = [lease for lease in waiting if lease.is_inbound()]
-    holders = tuple(
-        _read_holder(holder, target, tally, now)
-        for (holder, target), tally in account.holders.copy().items()
-    )
+    holders, holds, leased_seconds = _read_holders(account, now)
+    at_once, waits = account.acquired_at_once, account.wait.read()
     return PoolSnapshot(
         kind=account.kind,
         name=account.name,
@@ -103,15 +105,15 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
         oldest_wait=_age(now, [lease.queued for lease in waiting]),
         oldest_inbound_wait=_age(now, [lease.queued for lease in inbound]),
         oldest_lease=_age(now, [lease.granted for lease in held]),
-        acquired=account.acquired,
+        acquired=at_once + account.acquired_later,
         failed=account.failed.copy(),
         connect_failures=account.connect_failures,
         discarded=account.discarded,
         created=account.created,
         queued_seconds=account.queued.seconds(now),
-        leased_seconds=sum(each.seconds for each in holders) + account.unseen_leases.seconds(now),
-        wait=account.wait.read(),
-        hold=account.hold.read(),
+        leased_seconds=leased_seconds + account.unseen_leases.seconds(now),
+        wait=replace(waits, counts=(waits.counts[0] + at_once, *waits.counts[1:])),
+        hold=holds,
         holders=holders,
         waiters=tuple(
             WaiterSnapshot(waiter, meter.level, meter.seconds(now))
@@ -121,17 +123,45 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
     )
 
 
-def _read_holder(holder: str, target: str, tally: Tally, now: float) -> HolderSnapshot:
+def _read_holders(
+    account: PoolAccount, now: float
+) -> tuple[tuple[HolderSnapshot, ...], Distribution, float]:
+    """Each holder, and of them all: how long leases were held, and the seconds up to `now`."""
+    tallies = account.holders.copy()
+    for tally in tallies.values():
+        tally.count()
+    # In this order, a lease that ends meanwhile is missed once, and never counted twice.
+    ended = {tally: tally.holds.read() for tally in tallies.values()}
+    ages: dict[Tally, list[float]] = {tally: [] for tally in ended}
+    for pool in list(account.members):
+        for lease in list(pool.held) if pool.held else ():
+            if lease.tally in ages:
+                ages[lease.tally].append(max(0.0, now - lease.granted))
+    seconds = sum(holds.total + sum(ages[tally]) for tally, holds in ended.items())
+    account.highest_leased_seconds = max(account.highest_leased_seconds, seconds)
+    counts = tuple(map(sum, zip(_NO_HOLDS, *(each.counts for each in ended.values()), strict=True)))
+    return (
+        tuple(_read_holder(key, each, ended[each], ages[each]) for key, each in tallies.items()),
+        Distribution(counts, sum(each.total for each in ended.values()), {}),
+        account.highest_leased_seconds,
+    )
+
+
+def _read_holder(
+    key: tuple[str, ...], tally: Tally, holds: Distribution, ages: list[float]
+) -> HolderSnapshot:
+    holder, target = key
+    tally.highest = max(tally.highest, holds.total + sum(ages))
     return HolderSnapshot(
         holder=holder,
         target=target,
-        leases=tally.level,
-        seconds=tally.seconds(now),
+        leases=len(ages),
+        seconds=tally.highest,
         timeouts=tally.timeouts,
-        released=tally.released,
-        released_seconds=tally.released_seconds,
-        calm=tally.calm,
-        calm_seconds=tally.calm_seconds,
+        released=holds.count,
+        released_seconds=holds.total,
+        calm=holds.count - tally.crowded,
+        calm_seconds=holds.total - tally.crowded_seconds,
         timed_out=tally.timed_out,
         site=tally.site or "",
     )

@@ -35,7 +35,7 @@ class Tracing:
         self._hooks.undo()
 
     def _watch_for_a_provider(self, hooks: Hooks, trace: ModuleType) -> None:
-        def join(*_args: object, **_kwargs: object) -> None:
+        def join() -> None:
             if trace._TRACER_PROVIDER is not None:
                 self._wire().join(trace._TRACER_PROVIDER, propagates=_has_endpoint())
 

@@ -72,11 +72,11 @@ class Clients:
         hooks.wrap(connectionpool.HTTPConnectionPool, "_make_request", wrap)
 
     def watch_aiohttp(self, hooks: Hooks, aiohttp: ModuleType) -> None:
-        def connecting(_connector: Any, request: Any = None, *_args: Any, **_kwargs: Any) -> None:
+        def connecting(_connector: Any, request: Any = None) -> None:
             if request is not None:
                 _asking(request.method, request.url)
 
-        def sending(request: Any, *_args: Any, **_kwargs: Any) -> None:
+        def sending(request: Any) -> None:
             lease = _asking(request.method, request.url)
             if get_current():
                 request.headers.update(self._headers(lease, request.headers))

@@ -29,7 +29,7 @@ def flushing(hooks: Hooks, flush: Callable[[], None]) -> Iterator[None]:
 
     def after_serving(hooks: Hooks, server: ModuleType) -> None:
         # uvicorn ends by raising the signal again, and under gunicorn no handler is left for it.
-        hooks.around(server.Server, "shutdown", lambda *_a, **_k: True, served, served)
+        hooks.around(server.Server, "shutdown", lambda: True, served, served)
 
     def served(*_args: object) -> None:
         flush()

@@ -1,6 +1,8 @@
 """What tracing attaches to the ledger's records. Most are never read, so they start out empty."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +14,8 @@ from stallwatch._ledger.leases import Lease
 
 if TYPE_CHECKING:
     from stallwatch._tracing.outlets import Outlet
+
+_MAX_HOLDERS_SEEN = 100
 
 Attributes = dict[str, str | int | float | bool | Sequence[str]]
 
@@ -114,13 +118,10 @@ def is_call(lease: Lease) -> bool:
 
 
 def main_holder(waiter: Lease) -> str:
-    """Who has the most slots of its pool right now, apart from the waiter itself."""
-    slots = {waiter.holder: -1 if waiter.granted else 0}
-    for (holder, _target), tally in waiter.account.holders.copy().items():
-        if tally.level:
-            slots[holder] = slots.get(holder, 0) + tally.level
-    holder = max(slots, key=slots.__getitem__)
-    return holder if slots[holder] > 0 else ""
+    """Who has the most of its pool's oldest slots right now, apart from the waiter itself."""
+    held = list(islice(waiter.pool.held, _MAX_HOLDERS_SEEN))
+    slots = Counter([lease.holder for lease in held if lease is not waiter])
+    return max(slots, key=slots.__getitem__, default="")
 
 
 # Not the module's shared generator, which the application may have seeded.
