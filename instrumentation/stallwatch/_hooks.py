@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import wrapt
 
@@ -18,9 +18,10 @@ from stallwatch._guard import Part
 from stallwatch._ledger.breakers import Breaker, breakers
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
-from stallwatch._wrappers import AFTER, AROUND, BEFORE, make
+from stallwatch._wrappers import AFTER, AROUND, BEFORE, GUARD, make
 from stallwatch.catalog import BreakerState, Kind
 
+P = ParamSpec("P")
 S = TypeVar("S")
 Function = Callable[..., Any]
 
@@ -94,13 +95,17 @@ class Hooks(Part):
         """Run `install` once the application has imported `module`. We never import it."""
         wrapt.register_post_import_hook(functools.partial(self.guard(install), self), module)
 
+    def hot_guard(self, function: Callable[P, S]) -> Callable[P, S | None]:
+        """A `guard` that is slower to make and quicker to call."""
+        return make(GUARD, self, function)
+
     def before(self, owner: Any, name: str, hook: Function) -> None:
         """Call `hook` first. For a coroutine, that is before it starts."""
-        self.wrap(owner, name, lambda original: make(BEFORE, self, original, hook, awaits=False))
+        self.wrap(owner, name, lambda original: make(BEFORE, self, original, hook))
 
     def after(self, owner: Any, name: str, hook: Function) -> None:
         """Call `hook` when a plain function has returned, such as `__init__`."""
-        self.wrap(owner, name, lambda original: make(AFTER, self, original, hook, awaits=False))
+        self.wrap(owner, name, lambda original: make(AFTER, self, original, hook))
 
     def around(
         self,

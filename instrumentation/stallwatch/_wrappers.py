@@ -53,6 +53,14 @@ AROUND = """
         part.fault(error)
     return result
 """
+GUARD = """
+def wrapper({parameters}):
+    if part.up:
+        try:
+            return {call}
+        except Exception as error:
+            part.fault(error)
+"""
 
 
 def _anything(*args: Any, **kwargs: Any) -> None:
@@ -60,7 +68,12 @@ def _anything(*args: Any, **kwargs: Any) -> None:
 
 
 def make(
-    template: str, part: Part, original: Function, hook: Function, awaits: bool, **others: Function
+    template: str,
+    part: Part,
+    original: Function,
+    hook: Function = _anything,
+    awaits: bool = False,
+    **others: Function,
 ) -> Function:
     """Fill in one of the templates above. `others` are the further functions that it names."""
     wanted = list(inspect.signature(hook).parameters.values())

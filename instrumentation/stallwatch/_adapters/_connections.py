@@ -17,6 +17,9 @@ from stallwatch._records import Timeouts
 LEASE = "_stallwatch_lease"
 """The attribute under which a library's connection or stream has its lease."""
 
+client_methods: set[int] = set()
+"""By the id of their code: the `send` and `request` of httpx's clients."""
+
 # Their functions make a client for one call, so the variable that gets the result names no pool.
 _ONE_CALL_MODULES = {"requests.api", "httpx._api", "httpx2._api", "aiohttp.client"}
 _DATABASE_FAULTS = (
@@ -129,18 +132,20 @@ def query_failed(lease: Lease, error: BaseException) -> None:
 
 def answered(lease: Lease, response: Any) -> None:
     """httpcore has a response. Only closing its stream gives the slot back."""
-    lease.grant()
-    lease.answer = (response.status, monotonic())
-    lease.kept_by(response.stream)
-    setattr(response.stream, LEASE, lease)
-    if response.status >= 500:
+    if lease.connecting or not lease.granted:
+        lease.grant()
+    status, stream = response.status, response.stream
+    lease.answer = (status, monotonic())
+    lease.kept_by(stream)
+    stream._stallwatch_lease = lease
+    if status >= 500:
         lease.outcome = "error"
-    elif response.status == 101:
+    elif status == 101:
         lease.standing = True
 
 
 def stream_closed(stream: Any) -> None:
     if lease := getattr(stream, LEASE, None):
         # A response is in a reference cycle, which would keep the whole request for the collector.
-        setattr(stream, LEASE, None)
+        stream._stallwatch_lease = None
         lease.release()

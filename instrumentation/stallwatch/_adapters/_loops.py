@@ -15,7 +15,7 @@ from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller, is_library_coroutine
 
 errands: set[int] = set()
-"""By the id of their code: coroutines that a library awaits as tasks, and that take no slot."""
+"""By the id of their code: libraries' own tasks, which get no slot or line from their starter."""
 
 
 def watch_loops(hooks: Hooks, loop_class: type) -> None:
@@ -36,11 +36,12 @@ def watch_loops(hooks: Hooks, loop_class: type) -> None:
     def wrap_create_task(original: Function) -> Function:
         def create_task(loop: Any, /, coro: Any, **kwargs: Any) -> Any:
             task = original(loop, coro, **kwargs) if kwargs else original(loop, coro)
-            if hooks.up and id(getattr(coro, "cr_code", None)) not in errands:
-                try:
+            try:
+                is_errand = id(getattr(coro, "cr_code", None)) in errands
+                if not (is_errand and id(loop) in heartbeats) and hooks.up:
                     _spawned(loop, task)
-                except Exception as error:
-                    hooks.fault(error)
+            except Exception as error:
+                hooks.fault(error)
             return task
 
         return create_task

@@ -5,12 +5,12 @@ from typing import Any
 
 from stallwatch._collecting import assign
 from stallwatch._hooks import Function, Hooks, argument
-from stallwatch._ledger.activity import Activity, Request, current, current_request
+from stallwatch._ledger.activity import Activity, Request, current, current_request, get_activity
 
 
 def watch_requests(hooks: Hooks, app_class: type) -> None:
-    begin, note = hooks.guard(_begin), hooks.guard(_note_status)
-    answer, finish = hooks.guard(Request.answer), hooks.guard(Request.finish)
+    begin, note = hooks.hot_guard(_begin), hooks.hot_guard(_note_status)
+    answer, finish = hooks.hot_guard(Request.answer), hooks.hot_guard(Request.finish)
 
     class Body:
         """The response, with its request current whenever its code runs."""
@@ -27,7 +27,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
             return self
 
         def __next__(self) -> bytes:
-            previous = current.get()
+            previous = get_activity()
             assign(current, self._activity)
             try:
                 if self._chunks is None:
@@ -41,11 +41,11 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 raise
             finally:
                 # The stream may have yielded from inside a tool.
-                self._activity = current.get()
+                self._activity = get_activity()
                 assign(current, previous)
 
         def close(self) -> None:
-            previous = current.get()
+            previous = get_activity()
             assign(current, self._activity)
             try:
                 self._chunks = None
@@ -62,7 +62,7 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
         def call(app: Any, /, *args: Any, **kwargs: Any) -> Any:
             environ = argument(args, kwargs, 0, "environ")
             start_response = argument(args, kwargs, 1, "start_response")
-            previous = current.get()
+            previous = get_activity()
             request = begin(environ)
             if request is None:
                 return original(app, *args, **kwargs)

@@ -36,7 +36,7 @@ def install(hooks: Hooks, _anyio: ModuleType) -> None:
 
 
 def _install_backend(hooks: Hooks, backend: ModuleType) -> None:
-    adopt = hooks.guard(_adopt)
+    adopt = hooks.hot_guard(_adopt)
 
     def found_default(_cls: object, limiter: Any) -> None:
         hooks.pool(limiter, "threads", _read, name="request-threads")

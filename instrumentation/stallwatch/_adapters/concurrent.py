@@ -54,8 +54,8 @@ def _install(hooks: Hooks, module: ModuleType) -> None:
 
         return submit
 
-    plan = hooks.guard(_plan)
-    refused, submitted = hooks.guard(_Job.refused), hooks.guard(_Job.submitted)
+    plan = hooks.hot_guard(_plan)
+    refused, submitted = hooks.guard(_Job.refused), hooks.hot_guard(_Job.submitted)
     executor = module.ThreadPoolExecutor
     hooks.after(executor, "__init__", made)
     hooks.wrap(executor, "submit", wrap_submit)

@@ -1,7 +1,8 @@
 """httpcore, the connection pool under httpx. httpcore2 has the same layout."""
 
 import sys
-from types import ModuleType
+from functools import lru_cache
+from types import FrameType, ModuleType
 from typing import Any
 
 from stallwatch._adapters import _http2
@@ -10,6 +11,7 @@ from stallwatch._adapters._connections import (
     answered,
     call_failed,
     calling,
+    client_methods,
     client_origin,
     closed,
     heard,
@@ -18,12 +20,13 @@ from stallwatch._adapters._connections import (
     timeouts,
 )
 from stallwatch._hooks import Hooks
-from stallwatch._ledger.leases import HELD, Lease, last_lease
+from stallwatch._ledger.leases import HELD, Lease, get_last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
 from stallwatch._origins import Origin
 
 _NO_TIMEOUTS = timeouts(None, None, None)
 _DEFAULT_PORTS = {b"http": 80, b"https": 443, b"ws": 80, b"wss": 443}
+_CLIENTS_DEPTH = 8
 
 
 def install(hooks: Hooks, httpcore: ModuleType) -> None:
@@ -40,24 +43,34 @@ def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: st
         tracked = pools.by_id.get(id(pool))
         if request is None or (tracked is None and is_exporting()):
             return None
-        target = _target(request.url)
+        url = request.url
+        target = _target(url.scheme, url.host, url.port)
         tracked = tracked or track(hooks, pool, Origin(f"{hooks.name}:{target}"))
-        lease = tracked.ask(target)
+        lease = tracked.ask(target, frame=_clients_frame())
         lease.timeouts = request.extensions.get("timeout") or _NO_TIMEOUTS
         return lease
 
+    def send(connection: Any) -> None:
+        if lease := _lease_in_progress():
+            lease.grant()
+            stream = connection._network_stream
+            stream._stallwatch_lease = lease
+            # Each network backend has a class of its own, and the application may bring one.
+            if type(stream) not in stream_classes:
+                stream_classes.add(type(stream))
+                hooks.around(type(stream), "read", calling, heard, call_failed)
+
+    stream_classes: set[type] = set()
     pool_class = getattr(side.connection_pool, f"{prefix}ConnectionPool")
     http11 = getattr(side.http11, f"{prefix}HTTP11Connection")
     hooks.after(pool_class, "__init__", made)
     hooks.around(pool_class, handle, ask, answered, _failed)
     hooks.around(pool_class, close, closed)
-    hooks.before(
-        getattr(side.connection_pool, f"{prefix}PoolRequest"), "wait_for_connection", _wait
-    )
+    hooks.before(getattr(side.connection_pool, f"{prefix}Event"), "wait", _wait)
     hooks.before(getattr(side.connection, f"{prefix}HTTPConnection"), "_connect", _connect)
     # Being assigned a connection is no grant: httpcore 1.0 offers an idle one to every waiter.
-    hooks.before(http11, "_send_request_headers", _send)
-    hooks.around(http11, "_receive_event", calling, heard, call_failed)
+    hooks.before(http11, "_send_request_headers", send)
+    hooks.around(http11, close, _closing)
     hooks.before(side.connection_pool.PoolByteStream, close, stream_closed)
     hooks.watchable(pool_class, lambda pool, name: track(hooks, pool, Origin(name)))
 
@@ -77,8 +90,18 @@ def track(hooks: Hooks, pool: Any, origin: Origin) -> Pool:
     return hooks.pool(pool, "http", _read, origin=origin, detail="proxy" if is_proxy else "")
 
 
-def _target(url: Any) -> str:
-    return f"{url.host.decode('ascii', 'replace')}:{url.port or _DEFAULT_PORTS.get(url.scheme)}"
+@lru_cache(maxsize=256)
+def _target(scheme: bytes, host: bytes, port: int | None) -> str:
+    return f"{host.decode('ascii', 'replace')}:{port or _DEFAULT_PORTS.get(scheme)}"
+
+
+def _clients_frame() -> FrameType | None:
+    """httpx's own, if it is where it usually is. That halves the walk to the application's line."""
+    try:
+        frame = sys._getframe(_CLIENTS_DEPTH)
+    except ValueError:
+        return None
+    return frame if id(frame.f_code) in client_methods else None
 
 
 def _read(pool: Any) -> PoolState:
@@ -100,12 +123,12 @@ def _read(pool: Any) -> PoolState:
 
 
 def _lease_in_progress() -> Lease | None:
-    lease = last_lease.get()
+    lease = get_last_lease()
     return lease if lease is not None and lease.pool.read is _read and not lease.ended else None
 
 
-def _wait(pool_request: Any) -> None:
-    if pool_request.connection is None and (lease := _lease_in_progress()):
+def _wait() -> None:
+    if lease := _lease_in_progress():
         lease.queue()
 
 
@@ -119,10 +142,11 @@ def _connect_if_new(connection: Any) -> None:
         _connect()
 
 
-def _send(connection: Any) -> None:
-    if lease := _lease_in_progress():
-        lease.grant()
-        setattr(connection, LEASE, lease)
+def _closing(connection: Any) -> None:
+    """A body that is cut short or malformed fails no read."""
+    lease = getattr(connection._network_stream, LEASE, None)
+    if lease and not lease.ended and repr(connection._h11_state.their_state) == "ERROR":
+        lease.outcome = "error"
 
 
 def _failed(lease: Lease, error: BaseException) -> None:

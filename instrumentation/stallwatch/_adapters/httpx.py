@@ -4,10 +4,11 @@ import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
+from inspect import unwrap
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from stallwatch._adapters._connections import LEASE
+from stallwatch._adapters._connections import LEASE, client_methods
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.pools import Pool, pools
 from stallwatch._watch import rename
@@ -16,6 +17,7 @@ from stallwatch._watch import rename
 def install(hooks: Hooks, httpx: ModuleType) -> None:
     for client in (httpx.Client, httpx.AsyncClient):
         hooks.after(client, "__init__", _tell_mounts_apart)
+        client_methods.update(id(unwrap(each).__code__) for each in (client.send, client.request))
         hooks.watchable(client, _watch_client)
     for transport in (httpx.HTTPTransport, httpx.AsyncHTTPTransport):
         hooks.watchable(transport, lambda each, name: rename(each._pool, name))

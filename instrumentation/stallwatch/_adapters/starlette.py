@@ -6,7 +6,7 @@ from typing import Any
 
 from stallwatch._collecting import assign
 from stallwatch._hooks import Function, Hooks
-from stallwatch._ledger.activity import Request, current, current_request
+from stallwatch._ledger.activity import Request, current, current_request, get_activity
 
 _MOUNTED = "/{path}"
 
@@ -26,11 +26,12 @@ def _install_routes(hooks: Hooks, routing: ModuleType) -> None:
 
 
 def watch_requests(hooks: Hooks, app_class: type) -> None:
-    begin, note, finish = hooks.guard(_begin), hooks.guard(_note), hooks.guard(Request.finish)
+    begin, note = hooks.hot_guard(_begin), hooks.hot_guard(_note)
+    finish = hooks.hot_guard(Request.finish)
 
     def wrap(original: Function) -> Function:
         async def call(app: Any, scope: Any, receive: Any, send: Function) -> Any:
-            previous = current.get()
+            previous = get_activity()
             request = begin(scope)
             if request is None:
                 return await original(app, scope, receive, send)
@@ -82,7 +83,7 @@ def _is_noted(request: Request, template: str) -> bool:
 def _begin(scope: Any) -> Request | None:
     if scope["type"] != "http":
         return None
-    # One request passes through FastAPI, Starlette and each mounted app.
+    # One request passes through each mounted app.
     outer = current_request()
     if outer is not None and (outer.source is scope or "app" in scope):
         return None

@@ -3,7 +3,6 @@
 The adapters make the leases. These hooks exist only while there are spans to send.
 """
 
-from collections.abc import Iterable
 from time import monotonic
 from types import ModuleType
 from typing import Any
@@ -12,12 +11,12 @@ from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 from opentelemetry.trace import SpanContext, set_span_in_context
 
 from stallwatch._hooks import Function, Hooks, argument
-from stallwatch._ledger.leases import DONE, Lease, last_lease
+from stallwatch._ledger.leases import Lease, get_last_lease
 from stallwatch._tracing.contexts import get_current
 from stallwatch._tracing.describe import describe
 from stallwatch._tracing.notes import Note
 from stallwatch._tracing.outlets import context_under
-from stallwatch._tracing.propagation import outgoing
+from stallwatch._tracing.propagation import Headers, missing, missing_text, outgoing
 from stallwatch._tracing.recorder import Recorder
 
 
@@ -36,12 +35,10 @@ class Clients:
 
     def watch_httpcore(self, hooks: Hooks, httpcore: ModuleType) -> None:
         def asking(_pool_request: Any, request: Any = None) -> None:
-            lease = _asking(request.method.decode("latin-1"), request.url)
-            if get_current():
-                headers = request.headers = [*request.headers]
-                present = b" ".join(dict(headers)).decode("latin-1").split()
-                for name, value in self._headers(lease, present).items():
-                    headers.append((name.encode(), value.encode()))
+            lease = _asking(request.method, request.url)
+            if get_current() and (ours := self._headers(lease)):
+                theirs = request.headers
+                request.headers = [*theirs, *missing(ours, dict(theirs))]
 
         # One may be an alias of the other.
         if httpcore not in self._watched:
@@ -50,14 +47,14 @@ class Clients:
             hooks.before(httpcore._async.connection_pool.AsyncPoolRequest, "__init__", asking)
 
     def watch_urllib3(self, hooks: Hooks, connectionpool: ModuleType) -> None:
-        @hooks.guard
+        @hooks.hot_guard
         def asking(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             pool, url = args[0], str(argument(args, kwargs, 3, "url"))
             origin = f"{pool.scheme}://{pool.host}:{pool.port}" if url.startswith("/") else ""
             lease = _asking(str(argument(args, kwargs, 2, "method")), origin + url)
             if get_current() and "headers" in kwargs:
                 theirs = kwargs["headers"] or {}
-                if ours := self._headers(lease, map(str, theirs)):
+                if ours := missing_text(self._headers(lease), theirs):
                     # A copy, since the pool may use these headers again. It keeps repeated names.
                     kwargs["headers"] = theirs.copy() if hasattr(theirs, "copy") else dict(theirs)
                     kwargs["headers"].update(ours)
@@ -79,49 +76,41 @@ class Clients:
         def sending(request: Any) -> None:
             lease = _asking(request.method, request.url)
             if get_current():
-                request.headers.update(self._headers(lease, request.headers))
+                request.headers.update(missing_text(self._headers(lease), request.headers))
 
         hooks.before(aiohttp.TCPConnector, "_create_connection", connecting)
         hooks.before(aiohttp.ClientRequest, "send", sending)
 
-    def _headers(self, lease: Lease | None, present: Iterable[str]) -> dict[str, str]:
-        """What to add to a call. Headers that the application or another library set stand."""
+    def _headers(self, lease: Lease | None) -> Headers:
         context = get_current()
+        note: Note | None = lease.trace if lease else None
         if not self._recorder.outlet.propagates or context.get(_SUPPRESS_INSTRUMENTATION_KEY):
             return {}
-        note: Note | None = lease.trace if lease else None
         if lease is None or note is None:
-            headers = outgoing(context)
-        elif note.is_theirs or note.extra is not None:
-            return {}
-        elif note.parent is None:
+            return outgoing(context)
+        if note.parent is None:
             story = note.story
             if story.sent is None or story.sent[0] is not context:
                 story.sent = (context, outgoing(context))
-            headers = story.sent[1]
-        elif note.story.outlet.is_ours:
+            return story.sent[1]
+        if note.is_theirs or note.extra is not None:
+            return {}
+        if note.story.outlet.is_ours:
             trace_id, _, _, flags, state, *_ = note.parent
             span = SpanContext(trace_id, note.identify(), False, flags, state)
-            headers = outgoing(context_under(span, context))
-        else:
-            shape = describe(lease)
-            shape.began = shape.began or monotonic()
-            note.span = note.story.outlet.start(shape, context)
-            headers = outgoing(set_span_in_context(note.span, context))
-        taken = set(map(str.lower, present)) if headers else set()
-        if "traceparent" in taken:
-            return {}
-        if taken.isdisjoint(map(str.lower, headers)):
-            return headers
-        return {name: value for name, value in headers.items() if name.lower() not in taken}
+            return outgoing(context_under(span, context))
+        shape = describe(lease)
+        shape.began = shape.began or monotonic()
+        note.span = note.story.outlet.start(shape, context)
+        return outgoing(set_span_in_context(note.span, context))
 
 
-def _asking(method: str, url: object) -> Lease | None:
-    lease = last_lease.get()
+def _asking(method: str | bytes, url: object) -> Lease | None:
+    lease = get_last_lease()
     if lease is not None and lease.pool.is_cap:
         lease = lease.outer
-    if lease is None or lease.state == DONE or lease.account.kind != "http":
+    if lease is None or lease.ended or lease.account.kind != "http":
         return None
     if lease.trace is not None:
-        lease.trace.method, lease.trace.url = method, url
+        lease.trace.call = (method, url)
     return lease

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 
 from opentelemetry import context as api
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span
 from opentelemetry.trace.propagation import _SPAN_KEY
 
-from stallwatch._collecting import is_collecting
+from stallwatch._collecting import assign, is_collecting
 
 variable: ContextVar[Context] | None = getattr(api._RUNTIME_CONTEXT, "_current_context", None)
 """None if the application has chosen another way to keep the context."""
@@ -16,9 +17,12 @@ variable: ContextVar[Context] | None = getattr(api._RUNTIME_CONTEXT, "_current_c
 get_current: Callable[[], Context] = variable.get if variable else api.get_current
 
 
-def attach(context: Context) -> None:
+def _attach(context: Context) -> None:
     if not is_collecting():
         api.attach(context)
+
+
+attach: Callable[[Context], None] = partial(assign, variable) if variable else _attach
 
 
 class Inside(Context):

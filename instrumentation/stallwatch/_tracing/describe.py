@@ -130,8 +130,8 @@ def _outbound(lease: Lease, note: Note) -> Shape:
     error = (note.error or lease.outcome) if lease.outcome in FAILED else ""
 
     if account.kind == "http":
-        name = label(note.method) or "HTTP"
         error = _add_exchange(attributes, lease, note) or error
+        name = str(attributes.get("http.request.method", "HTTP"))
     else:
         name = label(f"{account.kind} {lease.target or account.name}")
         if account.kind == "redis":
@@ -141,9 +141,10 @@ def _outbound(lease: Lease, note: Note) -> Shape:
 
 
 def _add_exchange(attributes: Attributes, lease: Lease, note: Note) -> str:
-    if note.method:
-        attributes["http.request.method"] = label(note.method)
-        attributes["url.full"] = redact.url(_url_text(note.url))
+    if note.call is not None:
+        method, url = note.call
+        attributes["http.request.method"] = label(_text(method))
+        attributes["url.full"] = redact.url(_text(url))
     status, answered = lease.answer or (0, 0.0)
     if status:
         attributes["http.response.status_code"] = status
@@ -153,8 +154,8 @@ def _add_exchange(attributes: Attributes, lease: Lease, note: Note) -> str:
     return str(status) if status >= 400 else ""
 
 
-def _url_text(url: Any) -> str:
-    return bytes(url).decode("latin-1") if hasattr(url, "__bytes__") else str(url)
+def _text(value: Any) -> str:
+    return bytes(value).decode("latin-1") if hasattr(value, "__bytes__") else str(value)
 
 
 _BLANK = Note.__new__(Note)

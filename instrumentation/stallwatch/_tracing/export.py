@@ -10,6 +10,7 @@ import importlib
 import queue
 from _queue import SimpleQueue
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -24,25 +25,34 @@ from stallwatch._tracing.scrub import scrubbed
 
 MAX_QUEUED = 4096
 BATCH = 256
-INTERVAL = 1.0
+INTERVAL = 5.0
+"""The SDK's default. An export costs as much as 30 spans, however few it has."""
+URGENT_INTERVAL = 1.0
 EXIT_PATIENCE = 1.5
 _EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}
+
+Queued = ReadableSpan | Callable[[], ReadableSpan]
+"""A span, or what makes one of ours."""
 
 
 class ExportQueue(SpanProcessor):
     def __init__(self, part: Part) -> None:
         self._part = part
         self._is_closed = self._has_warned = False
+        delay = setting("BSP_SCHEDULE_DELAY")
+        self._interval = (delay.isdecimal() and int(delay) / 1000) or INTERVAL
         self.reset()
 
     def reset(self) -> None:
         """A forked child has neither its parent's thread nor its spans."""
-        self._spans: deque[ReadableSpan] = deque(maxlen=MAX_QUEUED)
+        self._spans: deque[Queued] = deque(maxlen=MAX_QUEUED)
         self._wake: SimpleQueue[Bell | None] = SimpleQueue()
         self._unstarted = [True]
+        self.is_urgent = False
+        """Whether it has spans of a request in trouble, whose process may be killed."""
         self._patience = EXIT_PATIENCE
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def on_end(self, span: Queued) -> None:
         self._spans.append(span)
         if self._unstarted:
             self._start()
@@ -72,11 +82,15 @@ class ExportQueue(SpanProcessor):
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         with no_fork:
             exporter = self._part.guard(self._load_exporter)()
+        due = monotonic()
         while not self._is_closed:
             try:
-                done = self._wake.get(timeout=INTERVAL)
+                done = self._wake.get(timeout=min(self._interval, URGENT_INTERVAL))
             except queue.Empty:
+                if not self.is_urgent and monotonic() < due:
+                    continue
                 done = None
+            self.is_urgent, due = False, monotonic() + self._interval
             if exporter is not None:
                 self._part.guard(self._send)(exporter)
             if done is not None:
@@ -90,7 +104,8 @@ class ExportQueue(SpanProcessor):
             if len(spans) == MAX_QUEUED and not self._has_warned:
                 self._has_warned = True
                 log.warning("stallwatch: the trace collector is behind, so old spans are dropped.")
-            batch = [scrubbed(spans.popleft()) for _ in range(min(BATCH, len(spans)))]
+            queued = [spans.popleft() for _ in range(min(BATCH, len(spans)))]
+            batch = [each() if callable(each) else scrubbed(each) for each in queued]
             # The exporter logs a failure, but older ones let a refused connection through.
             with suppress(OSError):
                 exporter.export(batch)

@@ -22,9 +22,10 @@ from opentelemetry.trace import (
 )
 
 from stallwatch._guard import Part, log
+from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import setting
 from stallwatch._tracing.contexts import get_current, span_in
-from stallwatch._tracing.describe import Shape, wall_clock_ns
+from stallwatch._tracing.describe import Shape, describe, wall_clock_ns
 from stallwatch._tracing.export import ExportQueue
 from stallwatch._tracing.keeping import LIVE, Allowance
 from stallwatch._tracing.notes import ids, new_id
@@ -148,6 +149,21 @@ class Host:
     def emit(
         self, shape: Shape, parent: SpanContext | None, trace_id: int = 0, span_id: int = 0
     ) -> SpanContext:
+        span = self._ended_span(shape, parent, trace_id, span_id)
+        self.queue.on_end(span)
+        # Only the root of a late or unfinished trace brings an id of its own.
+        if trace_id or shape.error:
+            self.queue.is_urgent = True
+        context: SpanContext = span.context
+        return context
+
+    def emit_later(self, lease: Lease, parent: SpanContext, span_id: int) -> None:
+        # The same work costs far less in a batch, where the CPU's caches are warm.
+        self.queue.on_end(lambda: self._ended_span(describe(lease), parent, 0, span_id))
+
+    def _ended_span(
+        self, shape: Shape, parent: SpanContext | None, trace_id: int, span_id: int
+    ) -> ReadableSpan:
         context = SpanContext(
             parent.trace_id if parent else trace_id,
             span_id or new_id(64),
@@ -157,7 +173,7 @@ class Host:
         )
         events = [Event(name, each, wall_clock_ns(time)) for name, each, time in shape.happenings]
         # Nothing can be added to it, so it needs none of a live span's locks and limits.
-        span = ReadableSpan(
+        return ReadableSpan(
             shape.name,
             context,
             parent,
@@ -170,8 +186,6 @@ class Host:
             end_time=wall_clock_ns(shape.ended),
             instrumentation_scope=self._scope,
         )
-        self.queue.on_end(span)
-        return context
 
 
 def _unsampled(trace_id: int, flags: TraceFlags, state: Any) -> Span:

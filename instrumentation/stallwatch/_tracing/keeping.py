@@ -54,15 +54,15 @@ class Pace:
 
     def lateness(self, seconds: float) -> float:
         """Learns from `seconds`. Above 1 means unusually slow."""
-        mean = self.mean
-        if self.count < _LEARN_FROM:
+        mean, count, learnt = self.mean, self.count, seconds
+        if count < _LEARN_FROM:
             limit = _SLOW_WHILE_LEARNING
-            learnt = seconds
         else:
             limit = mean + max(mean, 4 * self.deviation, _SLOW_MARGIN)
-            # An outlier must not raise the bar for the next one.
-            learnt = min(seconds, limit)
-        self.count = count = min(self.count + 1, _MEMORY)
+            if seconds > limit:
+                learnt = limit  # An outlier must not raise the bar for the next one.
+        if count < _MEMORY:
+            self.count = count = count + 1
         self.mean += (learnt - mean) / count
         self.deviation += (abs(learnt - self.mean) - self.deviation) / count
         return seconds / limit

@@ -28,7 +28,8 @@ class _StandIn(trace.NoOpTracer):
 
     def __init__(self, part: Part, host: Host, proxy: Any) -> None:
         scope = proxy._instrumenting_module_name
-        self._part, self._host, self._is_server = part, host, scope in _SERVER_SCOPES
+        self._host, self._is_server = host, scope in _SERVER_SCOPES
+        self._guarded_start = part.guard(self._start)
         self._tracer = host.provider.get_tracer(
             scope, proxy._instrumenting_library_version, proxy._schema_url, proxy._attributes
         )
@@ -36,7 +37,7 @@ class _StandIn(trace.NoOpTracer):
     def start_span(
         self, name: str, context: Context | None = None, *args: Any, **kwargs: Any
     ) -> trace.Span:
-        span = self._part.guard(self._start)(name, context, *args, **kwargs)
+        span = self._guarded_start(name, context, *args, **kwargs)
         return span or super().start_span(name, context)
 
     def _start(

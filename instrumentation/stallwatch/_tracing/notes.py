@@ -11,6 +11,7 @@ from opentelemetry.trace import Span, SpanContext
 
 from stallwatch._ledger.activity import Activity
 from stallwatch._ledger.leases import Lease
+from stallwatch._tracing.propagation import Headers
 
 if TYPE_CHECKING:
     from stallwatch._tracing.outlets import Outlet
@@ -52,7 +53,7 @@ class Story:
     trouble = ""
     is_grave = False
     dropped = 0
-    sent: tuple[Context, dict[str, str]] | None = None
+    sent: tuple[Context, Headers] | None = None
     """The latest headers that were passed on, and the context that they came from."""
 
     def __init__(self, outlet: "Outlet") -> None:
@@ -88,9 +89,8 @@ class Note:
     # Of a lease.
     parent: SpanContext | None = None
     main_holder = ""
-    method = ""
-    url: object = ""
-    """As it is, secrets and all. Only `describe` reads it."""
+    call: tuple[object, object] | None = None
+    """The method and URL as the library has them, secrets and all. Only `describe` reads it."""
     extra: Attributes | None = None
 
     def __init__(self, story: Story) -> None:

@@ -13,7 +13,8 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
-from stallwatch._tracing.describe import Shape, wall_clock_ns
+from stallwatch._ledger.leases import Lease
+from stallwatch._tracing.describe import Shape, describe, wall_clock_ns
 
 SCOPE = "stallwatch"
 
@@ -35,6 +36,9 @@ class Outlet(Protocol):
         self, shape: Shape, parent: SpanContext | None, trace_id: int = 0, span_id: int = 0
     ) -> SpanContext:
         """Send a span that has ended. Only our own provider can be told which ids to use."""
+
+    def emit_later(self, lease: Lease, parent: SpanContext, span_id: int) -> None:
+        """The same for a call that has gone well, which it may describe when it likes."""
 
 
 class Guest:
@@ -58,6 +62,9 @@ class Guest:
         span = self.start(shape, context_under(parent))
         _end(span, shape)
         return span.get_span_context()
+
+    def emit_later(self, lease: Lease, parent: SpanContext, span_id: int) -> None:
+        self.emit(describe(lease), parent)
 
 
 def context_under(parent: SpanContext | None, context: Context | None = None) -> Context:

@@ -1,11 +1,15 @@
 """Trace context on the wire, in whichever formats OpenTelemetry is set up to use."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from opentelemetry import propagate
 from opentelemetry.context import Context
 from opentelemetry.propagators.textmap import TextMapPropagator
+
+Headers = dict[bytes, tuple[bytes, bytes]]
+"""Each name and value, by the name in lower case."""
 
 
 def incoming(source: Any, context: Context) -> Context:
@@ -24,10 +28,25 @@ def incoming(source: Any, context: Context) -> Context:
     return propagator.extract(headers, context) if headers else context
 
 
-def outgoing(context: Context) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    propagate.inject(headers, context)
-    return headers
+def outgoing(context: Context) -> Headers:
+    carrier: dict[str, str] = {}
+    propagate.get_global_textmap().inject(carrier, context)
+    return {name.lower().encode(): (name.encode(), text.encode()) for name, text in carrier.items()}
+
+
+def missing(ours: Headers, present: Iterable[bytes]) -> Iterable[tuple[bytes, bytes]]:
+    """What to add to a call. Headers that the application or another library set stand."""
+    taken = set(map(bytes.lower, present))
+    if b"traceparent" in taken:
+        return ()
+    if taken.isdisjoint(ours):
+        return ours.values()
+    return [header for name, header in ours.items() if name not in taken]
+
+
+def missing_text(ours: Headers, present: Iterable[object]) -> dict[str, str]:
+    names = (str(name).encode(errors="replace") for name in present)
+    return {name.decode(): value.decode() for name, value in missing(ours, names)}
 
 
 @lru_cache(maxsize=1)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from time import monotonic
+from types import MethodType
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY
 
-from stallwatch._guard import Part
+from stallwatch._hooks import Hooks
 from stallwatch._ledger.activity import Activity, Call, Request, current
 from stallwatch._ledger.leases import Lease
 from stallwatch._tracing import opening
@@ -20,7 +21,7 @@ from stallwatch._tracing.keeping import (
     Keeper,
     flag,
 )
-from stallwatch._tracing.notes import Happening, Note, Story, Wait, is_call, main_holder
+from stallwatch._tracing.notes import Happening, Note, Story, Wait, main_holder
 from stallwatch._tracing.outlets import Outlet
 from stallwatch._tracing.telling import duration, tell, tell_whole
 
@@ -29,14 +30,14 @@ _OBSERVED = ("began", "routed", "ended", "asked", "queued", "waited", "released"
 
 
 class Recorder:
-    def __init__(self, part: Part, outlet: Outlet) -> None:
+    def __init__(self, hooks: Hooks, outlet: Outlet) -> None:
         self.outlet = outlet
         self.stalled_routes: set[str] = set()
         self._in_a_stall = Allowance(LIVE_IN_A_STALL)
         self._keeper = Keeper()
         self._last_released: tuple[object, str] = (None, "")
         for name in _OBSERVED:
-            setattr(self, name, part.guard(getattr(self, name)))
+            setattr(self, name, MethodType(hooks.hot_guard(getattr(Recorder, name)), self))
 
     def began(self, activity: Activity) -> None:
         if isinstance(activity, Call):
@@ -104,8 +105,9 @@ class Recorder:
 
     def released(self, lease: Lease, error: BaseException | None) -> None:
         note: Note | None = lease.trace
-        self._last_released = (lease.account, lease.holder)
-        if note is None or not is_call(lease):
+        if lease.account.pending:
+            self._last_released = (lease.account, lease.holder)
+        if note is None or not lease.account.is_outbound:
             return
         has_failed = lease.outcome in FAILED
         if has_failed:

@@ -18,7 +18,7 @@ from opentelemetry import trace
 
 from stallwatch._collecting import is_collecting
 from stallwatch._hooks import Function, Hooks
-from stallwatch._ledger.activity import current
+from stallwatch._ledger.activity import get_activity
 from stallwatch._tracing import setting
 from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
@@ -87,7 +87,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
     allowance = Allowance(THROUGH_THE_INSTRUMENTOR)
     captures = setting(*(f"{_CAPTURE}_{side}" for side in ("REQUEST", "RESPONSE")))
 
-    @hooks.guard
+    @hooks.hot_guard
     def choose(side: str, request: Any) -> Any:
         span = span_in(get_current())
         is_wanted = (
@@ -138,10 +138,11 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
 def _is_skipped() -> bool:
     """A quick answer for most calls, which cannot fail."""
-    activity = current.get()
+    if not (context := get_current()):
+        return True
+    activity = get_activity()
     note = activity.trace if activity else None
-    context = get_current()
-    return not context or (note is not None and note.inside is context and not note.story.is_live)
+    return note is not None and note.inside is context and not note.story.is_live
 
 
 @cache

@@ -3,6 +3,7 @@
 from opentelemetry.trace import SpanContext, format_trace_id
 
 from stallwatch._ledger.activity import Activity, Request
+from stallwatch._ledger.leases import Lease
 from stallwatch._tracing.describe import describe
 from stallwatch._tracing.notes import Note, Record, Story, Wait, note_of, parent_of
 from stallwatch._tracing.outlets import finish
@@ -47,7 +48,10 @@ def _tell_live(record: Record, note: Note) -> None:
             finish(note.span, describe(record))
         _exemplify(record, note.span.get_span_context())
     elif note.parent is not None and not note.is_theirs:
-        outlet.emit(describe(record), note.parent, span_id=note.span_id)
+        if isinstance(record, Lease) and record.outcome == "ok":
+            outlet.emit_later(record, note.parent, note.span_id)
+        else:
+            outlet.emit(describe(record), note.parent, span_id=note.span_id)
 
 
 def _tell_late(record: Record, story: Story) -> None:
