@@ -35,7 +35,10 @@ def wait_for_stall(child: Child) -> None:
 
 
 def scrape(lab: Lab) -> Table:
-    yield "Workers", "Pools in each", "Waiters in each", "Series", "CPU of all workers"
+    yield (
+        *("Workers", "Pools in each", "Waiters in each", "Series"),
+        *("Busiest worker", "All workers", "Busiest, first scrape"),
+    )
     full = [(1, POOLS, WAITERS), (1, POOLS * 10, WAITERS * 10), (16, POOLS, WAITERS)]
     for workers, pools, waiters in lab.size(full, [(2, 2, 10)]):
         with ExitStack() as stack:
@@ -46,14 +49,16 @@ def scrape(lab: Lab) -> Table:
             wait_for_stall(children[-1])
             costs = []
             for _ in range(lab.size(15, 1)):
-                before = sum(child.cpu() for child in children)
+                before = [child.cpu() for child in children]
                 text = children[0].scrape()
-                costs.append(sum(child.cpu() for child in children) - before)
+                used = [child.cpu() - cpu for child, cpu in zip(children, before, strict=True)]
+                costs.append((max(used), sum(used)))
             seen = Scrape(text)
             pending = seen.value("pool_pending")
             children[0].require(pending == workers * waiters, f"the scrape has {pending} waiters")
         counts = (workers, pools, waiters, len(seen.samples))
-        yield *(f"{each:,}" for each in counts), f"{median(costs) * 1e3:.1f} ms"
+        times = (*map(median, zip(*costs, strict=True)), costs[0][0])
+        yield *(f"{each:,}" for each in counts), *(f"{each * 1e3:.1f} ms" for each in times)
 
 
 def background(lab: Lab) -> Table:
@@ -73,16 +78,19 @@ def background(lab: Lab) -> Table:
 
 
 def memory(lab: Lab) -> Table:
-    """Each lease and each waiter is in a tool call of its own, with tracing on."""
+    """Each lease is in a tool call of its own, and each waiter in a request too. Tracing is on."""
     yield "Measure", "Result"
-    step = lab.size(250_000, 100)
-    with crowd(lab, POOLS) as child:
-        child.ask("lease", step)
-        before = child.memory()
-        for steps in range(1, 5):
-            child.ask("lease", step)
-            growth = (child.memory() - before) / 1024
-            yield f"Growth after {steps * step:,} more leases", f"{growth:,.0f} KiB"
+    step, steps = lab.size(25_000, 100), 40
+    # The watchdog's histories fill for five minutes, whatever the load. The twin shows that part.
+    with crowd(lab, POOLS) as busy, crowd(lab, POOLS) as twin:
+        sizes = {busy: step, twin: step // 100}
+        for count in (steps // 2, steps):
+            before = {child: child.memory() for child in sizes}
+            for child, size in [*sizes.items()] * count:
+                child.ask("lease", size)
+        for child, size in sizes.items():
+            growth = (child.memory() - before[child]) / 1024
+            yield f"Growth over {size * steps:,} leases", f"{growth:,.0f} KiB"
     for waiters in lab.size((WAITERS, WAITERS * 10), (10,)):
         with crowd(lab, 1, contender="bare") as bare, crowd(lab, 1) as ours:
             # The exporter is imported once there is a span, and is no part of a waiter.

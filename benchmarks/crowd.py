@@ -4,6 +4,10 @@ import asyncio
 import gc
 import tracemalloc
 
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.routing import Route
+
 import stallwatch
 from benchmarks.answering import answer
 
@@ -11,6 +15,7 @@ SLOTS = 10
 
 pools: list[asyncio.Semaphore] = []
 tasks: list[asyncio.Task[None]] = []
+never = asyncio.Event()
 
 
 @stallwatch.tool
@@ -20,6 +25,13 @@ async def look_up(pool: asyncio.Semaphore, done: asyncio.Event | None = None) ->
             await done.wait()
 
 
+async def show(request: Request) -> None:
+    await look_up(pools[request.path_params["pool"]], never)
+
+
+app = Starlette(routes=[Route("/{pool:int}", show)])
+
+
 async def make_pools(count: int) -> None:
     for number in range(count):
         pools.append(stallwatch.watch(asyncio.Semaphore(SLOTS), name=f"pool-{number}"))
@@ -27,10 +39,10 @@ async def make_pools(count: int) -> None:
 
 
 async def fill(waiters: int) -> None:
-    """Take every slot, and spread the waiters evenly. Each is in a tool call of its own."""
-    never = asyncio.Event()
+    """Take every slot, and spread the waiters evenly. Each is a request that calls a tool."""
     for number in range(len(pools) * SLOTS + waiters):
-        tasks.append(asyncio.create_task(look_up(pools[number % len(pools)], never)))
+        scope = {"type": "http", "method": "GET", "path": f"/{number % len(pools)}"}
+        tasks.append(asyncio.create_task(app(scope, never.wait, never.wait)))
     await asyncio.sleep(0)
 
 

@@ -30,7 +30,7 @@ IN_THE_BACKGROUND = [
     ("tracing", "_tracing.stuck:_involved"),
     ("tracing", "_tracing.scrub:scrubbed"),
     ("side_port", "_serving.samples:_pool_rows"),
-    ("side_port", "_serving.collector:WorkersCollector.collect"),
+    ("side_port", "_serving.exposition:Exposition.render"),
 ]
 
 

@@ -4,6 +4,9 @@ import asyncio
 import sys
 import threading
 import weakref
+from collections.abc import Collection
+from itertools import takewhile
+from operator import methodcaller
 from typing import Any
 
 from stallwatch._hooks import Function, Hooks
@@ -48,6 +51,12 @@ def watch_loops(hooks: Hooks, loop_class: type) -> None:
 
     hooks.wrap(loop_class, "run_forever", wrap_run_forever)
     hooks.wrap(loop_class, "create_task", wrap_create_task)
+
+
+def still_waiting(futures: Collection[Any] | None) -> int:
+    """For a library's queue of asyncio futures, which keeps those at its head that it has woken."""
+    woken = sum(takewhile(bool, map(methodcaller("done"), futures or ())))
+    return len(futures or ()) - woken
 
 
 def watch_running_loop() -> None:

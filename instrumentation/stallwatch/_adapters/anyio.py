@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters._connections import is_a
+from stallwatch._adapters._loops import still_waiting
 from stallwatch._adapters._permits import (
     Permits,
     bulkhead_origin,
@@ -150,7 +151,7 @@ def _install_dependency_limits(hooks: Hooks, concurrency: ModuleType) -> None:
 
 
 def _pending(semaphore: Any) -> int:
-    return sum(not waiter.done() for waiter in list(semaphore._waiters))
+    return still_waiting(semaphore._waiters)
 
 
 def _read_lock(lock: Any) -> PoolState:

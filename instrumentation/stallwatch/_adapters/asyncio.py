@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from stallwatch._adapters._loops import watch_loops, watch_running_loop
+from stallwatch._adapters._loops import still_waiting, watch_loops, watch_running_loop
 from stallwatch._adapters._permits import granted, released, track_semaphores
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
@@ -28,7 +28,7 @@ def install(hooks: Hooks, asyncio: ModuleType) -> None:
 
 
 def _pending(semaphore: Any) -> int:
-    return sum(not waiter.done() for waiter in list(semaphore._waiters or ()))
+    return still_waiting(semaphore._waiters)
 
 
 def _read_lock(lock: Any) -> PoolState:

@@ -11,6 +11,7 @@ from stallwatch._adapters._connections import (
     store_origin,
     timeouts,
 )
+from stallwatch._adapters._loops import still_waiting
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -90,7 +91,7 @@ def _read(queue: Any) -> PoolState:
     pool = queue._stallwatch_pool
     holders = list(pool._holders)
     idle = sum(each._con is not None and not each._in_use for each in holders)
-    pending = sum(not getter.done() for getter in list(queue._getters))
+    pending = still_waiting(queue._getters)
     leased = len(holders) - queue.qsize() if pool._initialized else 0
     return PoolState(pool._maxsize, leased, idle, pending)
 

@@ -40,5 +40,5 @@ def _import_ahead() -> None:
     """A greenlet that meets another thread's import gets LoopExit, so leave the port none to do."""
     # Not before sockets are patched too, or these modules would keep the blocking ones.
     if (monkey := gevent_monkey()) and monkey.is_module_patched("socket"):
-        for name in ("stallwatch._serving.collector", "stallwatch._reports"):
+        for name in ("stallwatch._serving.exposition", "stallwatch._reports"):
             import_module(name)

@@ -12,6 +12,7 @@ from stallwatch._adapters._connections import (
     querying,
     store_origin,
 )
+from stallwatch._adapters._loops import still_waiting
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import Lease, last_lease
 from stallwatch._ledger.pools import Pool, PoolState, pools
@@ -101,7 +102,7 @@ def _read(pool: Any) -> PoolState:
     leased = max(size + pool._overflow - idle, len(tracked.held) if tracked else 0)
     limit = None if pool._max_overflow < 0 else size + pool._max_overflow
     if pool._is_asyncio and (inner := vars(pool._pool).get("_queue")) is not None:
-        pending = sum(not getter.done() for getter in list(inner._getters))
+        pending = still_waiting(inner._getters)
     return PoolState(limit, leased, idle, pending)
 
 

@@ -3,18 +3,20 @@
 import asyncio
 import contextvars
 import gc
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from stallwatch._diagnosis.causes import FAR_LONGER
 from stallwatch._diagnosis.facts import Block, Evidence, QuietCall, Trouble
-from stallwatch._diagnosis.holders import Holders, open_leases, runner_of
+from stallwatch._diagnosis.holders import Holders, busy_pools, runner_of
 from stallwatch._diagnosis.stacks import Stack, Stacks, app_site, without_ours
 from stallwatch._diagnosis.waiting import library_frames
 from stallwatch._ledger import activity
 from stallwatch._ledger.activity import Activity, Call
-from stallwatch._ledger.leases import UNKNOWN_HOLDER, WAITING, Lease
+from stallwatch._ledger.leases import UNKNOWN_HOLDER, Lease
 from stallwatch._ledger.loops import Heartbeat
 from stallwatch._ledger.owners import running
 from stallwatch._ledger.pools import PoolAccount, pools
@@ -22,6 +24,7 @@ from stallwatch._ledger.reading import leak_grace
 
 _MAX_QUIET_TOOLS = 10
 _CHAIN_LENGTH = 6
+_parent = attrgetter("parent")
 
 
 class Silence(NamedTuple):
@@ -63,53 +66,51 @@ def gather(
 
 def find_silences(now: float, stall_after: float, troubled: Collection[str]) -> list[Silence]:
     """Tool calls that receive nothing, where no pool in `troubled` explains it."""
-    suspects: dict[str, tuple[list[Call], float, float | None]] = {}
-    for account in activity.calls["tool"].copy().values():
-        calls = list(account.open)
-        if calls and now - calls[0].began >= stall_after:
-            finished = account.durations["ok"].read()
-            patience = max(stall_after, FAR_LONGER * (finished.quantile(0.95) or 0))
-            usual = finished.total / finished.count if finished.count else None
-            # By the call's own name, since the tools past the cap share one account.
-            for call in calls:
-                if now - call.heard >= patience:
-                    suspects.setdefault(call.name, ([], patience, usual))[0].append(call)
-    if not suspects:
+    tools = [(each, list(each.open)) for each in list(activity.calls["tool"].values())]
+    old = [(each, calls) for each, calls in tools if calls and now - calls[0].began >= stall_after]
+    if not old:
         return []
+    excused = _excused([call for _, calls in tools for call in calls], troubled)
+    heard, leases = _signs_of_life()
+    silences: dict[str, Silence] = {}
+    for account, calls in old:
+        finished = account.durations["ok"].read()
+        patience = max(stall_after, FAR_LONGER * (finished.quantile(0.95) or 0))
+        usual = finished.total / finished.count if finished.count else None
+        for call in filterfalse(excused.__contains__, calls):
+            quiet_for = now - max(call.heard, heard.get(call, 0))
+            if quiet_for >= patience:
+                # By the call's own name, since the tools past the cap share one account.
+                first = Silence(call.name, [], quiet_for, usual, leases.get(call))
+                silences.setdefault(call.name, first).calls.append(call)
+    return list(silences.values())[:_MAX_QUIET_TOOLS]
 
-    heard, leases = _signs_of_life(now, troubled)
-    silences = []
-    for name, (calls, patience, usual) in suspects.items():
-        if calls := [call for call in calls if now - heard.get(call, 0) >= patience]:
-            quiet_for = now - max(calls[0].heard, heard.get(calls[0], 0))
-            silences.append(Silence(name, calls, quiet_for, usual, leases.get(calls[0])))
-    return silences[:_MAX_QUIET_TOOLS]
+
+def _excused(tool_calls: Iterable[Call], troubled: Collection[str]) -> set[Activity]:
+    """Whatever waits for a slot, uses a pool in trouble, listens on purpose or waits for a tool."""
+    level: set[Any] = set(map(_parent, tool_calls))
+    for pool in busy_pools():
+        level.update(map(attrgetter("activity"), list(pool.waiting)))
+        held = list(pool.held)
+        level.update(e.activity for e in held if e.standing or e.account.name in troubled)
+    # A level at a time, since a loop over thousands of waiters would take five times as long.
+    excused: set[Any] = {None}
+    while level := level - excused:
+        excused |= level
+        level = set(map(_parent, level))
+    return excused
 
 
-def _signs_of_life(
-    now: float, troubled: Collection[str]
-) -> tuple[dict[Activity, float], dict[Activity, Lease]]:
+def _signs_of_life() -> tuple[dict[Activity, float], dict[Activity, Lease]]:
     """When each activity last heard from something inside it, and its open outbound call."""
     heard: dict[Activity, float] = {}
     leases: dict[Activity, Lease] = {}
-
-    def note(inside: Activity | None, when: float) -> None:
+    for lease in [lease for pool in busy_pools() for lease in list(pool.held)]:
+        inside, when = lease.activity, max(lease.granted, lease.heard)
+        if inside is not None and lease.account.is_outbound:
+            leases[inside] = lease
         while inside is not None and heard.get(inside, 0) < when:
             heard[inside], inside = when, inside.parent
-
-    for lease in open_leases():
-        if lease.activity is None:
-            continue
-        if lease.state == WAITING or lease.standing or lease.account.name in troubled:
-            note(lease.activity, now)
-            continue
-        note(lease.activity, max(lease.granted, lease.heard))
-        if lease.account.is_outbound:
-            leases[lease.activity] = lease
-    # A tool that waits for another tool is not the one that hangs.
-    for account in list(activity.calls["tool"].values()):
-        for call in list(account.open):
-            note(call.parent, now)
     return heard, leases
 
 

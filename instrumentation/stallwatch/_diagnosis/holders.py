@@ -9,7 +9,7 @@ from stallwatch._diagnosis.stacks import Stack, Stacks, app_site
 from stallwatch._ledger.activity import Request
 from stallwatch._ledger.leases import DONE, HELD, WAITING, Lease
 from stallwatch._ledger.owners import Runner, running
-from stallwatch._ledger.pools import PoolAccount, pools
+from stallwatch._ledger.pools import Pool, PoolAccount, pools
 from stallwatch._ledger.reading import is_leaked, job_around
 
 _MAX_SAMPLE = 100
@@ -20,11 +20,23 @@ _BETWEEN_READS = 0.25
 _KNOWN_DRIVERS = ("sqlalchemy", "psycopg_pool", "asyncpg", "redis")
 
 
-def open_leases() -> Iterator[Lease]:
-    for account in list(pools.accounts.values()):
-        for pool in list(account.members):
-            if pool.held or pool.waiting:
-                yield from (*pool.held.copy(), *pool.waiting.copy())
+def busy_pools() -> list[Pool]:
+    members = (pool for account in list(pools.accounts.values()) for pool in list(account.members))
+    return [pool for pool in members if pool.held or pool.waiting]
+
+
+def _linked_leases() -> Iterator[Lease]:
+    """The held ones, and the waits that may be a holder's. Most are not."""
+    sides = [(list(pool.held), pool.waiting.copy()) for pool in busy_pools()]
+    held = [lease for leases, _ in sides for lease in leases]
+    # By id, since a dead reference may have no hash. One task or thread has only one.
+    owners = {id(owner) for lease in held for owner in (lease.owner, lease.spawner)}
+    requests = set(map(_request_of, held)) - {None}
+    for leases, queue in sides:
+        yield from leases
+        for lease, request in queue.items():
+            if lease.outer or lease.spawner or id(lease.owner) in owners or request in requests:
+                yield lease
 
 
 def runner_of(lease: Lease) -> Runner | None:
@@ -37,7 +49,7 @@ class Holders:
         self._under: dict[Lease, list[Lease]] = defaultdict(list)
         self._by_runner: dict[Runner | None, list[Lease]] = defaultdict(list)
         self._by_request: dict[Request | None, list[Lease]] = defaultdict(list)
-        for lease in open_leases():
+        for lease in _linked_leases():
             self._by_runner[runner_of(lease)].append(lease)
             self._by_request[_request_of(lease)].append(lease)
             outer, depth = lease.outer, 0

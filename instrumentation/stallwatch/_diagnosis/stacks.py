@@ -9,6 +9,7 @@ import gc
 import sys
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
@@ -56,7 +57,7 @@ class Stacks:
         names = {ident: each.name for ident, each in dict(vars(threading)["_active"]).items()}
         threads = [(names.get(ident, str(ident)), stack) for ident, stack in self.threads.items()]
         tasks = [task for loop in self._loops for task in asyncio.all_tasks(loop)]
-        task_groups = _grouped([(task.get_name(), self.of(task)) for task in tasks[:MAX_TASKS]])
+        task_groups = _grouped((task.get_name(), self.of(task)) for task in tasks[:MAX_TASKS])
         return {
             "threads": _grouped([each for each in threads if not each[0].startswith("stallwatch")]),
             "tasks": task_groups,
@@ -131,7 +132,7 @@ _OPAQUE_AWAITABLES = {
 }
 
 
-def _grouped(named: list[tuple[str, Stack]]) -> list[dict[str, Any]]:
+def _grouped(named: Iterable[tuple[str, Stack]]) -> list[dict[str, Any]]:
     groups: dict[Stack, list[str]] = defaultdict(list)
     for name, stack in named:
         groups[stack].append(name)

@@ -22,8 +22,8 @@ from stallwatch.catalog import LOOP_KIND, LOOP_POOL, TOOL_KIND
 
 _HISTORY_EVERY = 2.0
 _HISTORY_POINTS = 150
-# A diagnosis waits this many times as long as the last one took, which caps its share of a core.
-_REST_FACTOR = 150
+# A pass over all callers waits this many times as long as the last took. That caps its cost.
+_REST_FACTOR = 300
 _MAX_REST = 5.0
 # Pools that fill together cross the line a moment apart. The root must not be left out.
 _NEARLY = 0.7
@@ -41,7 +41,8 @@ class Watchdog:
         self._incidents = Incidents(stall_after)
         self._lasting: set[Key] = set()
         self._history: deque[dict[str, Any]] = deque(maxlen=_HISTORY_POINTS)
-        self._next_diagnosis = self._next_history = 0.0
+        self._silences: list[evidence.Silence] = []
+        self._next_diagnosis = self._next_history = self._next_listening = 0.0
         camera.stalls = lambda: self._incidents.stalls if self._part.up else ()
         self.views: dict[str, Callable[[], Any]] = {
             "state": self._state,
@@ -77,10 +78,7 @@ class Watchdog:
     def _look(self) -> None:
         snapshots, now = self._camera.pools(), monotonic()
         self._follow(now, snapshots)
-        histories = self._pools.items()
-        silences = evidence.find_silences(
-            now, self._stall_after, {name for name, each in histories if each.is_in_trouble}
-        )
+        silences = self._find_silences(now)
         lasting: dict[Key, float] = {
             (each.kind, each.name): self._pools[each.name].seconds
             for each in snapshots
@@ -120,6 +118,14 @@ class Watchdog:
             point = {"time": time.time(), "pools": levels, "in_flight": len(activity.open_requests)}
             self._history.append(point)
 
+    def _find_silences(self, now: float) -> list[evidence.Silence]:
+        if now >= self._next_listening:
+            started = time.thread_time()
+            troubled = {name for name, each in self._pools.items() if each.is_in_trouble}
+            self._silences = evidence.find_silences(now, self._stall_after, troubled)
+            self._next_listening = now + _rest_after(started)
+        return self._silences
+
     def _diagnose(self, now: float, silences: list[evidence.Silence]) -> tuple[Stall, ...]:
         started = time.thread_time()
         histories = self._pools.values()
@@ -139,8 +145,7 @@ class Watchdog:
         stalls = diagnose(dataclasses.replace(found, filling=frozenset(filling)))
         for trouble in troubles:
             self._pools[trouble.pool.name].call_stalled()
-        cost = time.thread_time() - started
-        self._next_diagnosis = now + max(self._interval * 1.5, min(cost * _REST_FACTOR, _MAX_REST))
+        self._next_diagnosis = now + max(self._interval * 1.5, _rest_after(started))
         return stalls
 
     def _state(self) -> dict[str, Any]:
@@ -152,6 +157,10 @@ class Watchdog:
                 for each in list(self._incidents.recent)
             ],
         }
+
+
+def _rest_after(started: float) -> float:
+    return min((time.thread_time() - started) * _REST_FACTOR, _MAX_REST)
 
 
 def _plain(value: Any) -> Any:

@@ -83,7 +83,7 @@ class Lease:
         if self.state != ASKED:
             return
         self.state, self.waiter, self.queued = WAITING, waiter, now
-        self.pool.waiting[self] = None
+        self.pool.waiting[self] = self.activity.request if self.activity else None
         waiter.level += 1
         waiter.offset += now
         account.pending += 1
@@ -241,19 +241,12 @@ class Lease:
     def site(self) -> str:
         return self.code.site(self.offset) if self.code else ""
 
-    def is_inbound(self) -> bool:
-        """Whether a client is waiting for the work that this lease is part of."""
-        if self.activity is None:
-            return self.account.kind == "threads"
-        request = self.activity.request
-        return request is not None and not request.answered
-
     def _count(self, held: float) -> None:
         account, tally = self.account, self.tally
         tally.holds.observe(held)
-        if account.pending:
-            tally.crowded += 1
-            tally.crowded_seconds += held
+        if not account.pending:
+            tally.calm += 1
+            tally.calm_seconds += held
         tally.timed_out += self.outcome not in ("ok", "error")
         if self.target and account.is_outbound and not (self.standing or self.pool.is_cap):
             if self.query_seconds is None:

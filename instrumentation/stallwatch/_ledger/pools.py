@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from stallwatch._collecting import assign
 from stallwatch._guard import Part
-from stallwatch._ledger.activity import get_activity, observers
+from stallwatch._ledger.activity import Request, get_activity, observers
 from stallwatch._ledger.leases import (
     ASKED,
     DONE,
@@ -93,7 +93,7 @@ class Pool(Tracked[PoolAccount]):
         super().__init__(pools, kind, part)
         self.read = read
         # Dicts, for their order: the first entry is the oldest.
-        self.waiting: dict[Lease, None] = {}
+        self.waiting: dict[Lease, Request | None] = {}
         self.held: dict[Lease, None] = {}
         self.slots: dict[int, Lease] = {}
         self.outlives_owners = False

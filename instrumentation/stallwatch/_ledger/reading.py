@@ -1,9 +1,10 @@
 """Reads a pool's account, and checks it against what the library itself says."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from stallwatch._ledger.activity import Request
+from stallwatch._ledger.activity import Request, open_requests
 from stallwatch._ledger.leases import DONE, Lease
 from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.meters import Histogram
@@ -78,7 +79,7 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
     busy = [pool for pool in members if pool.held or pool.waiting]
     unused = [pool for pool in members[-_MAX_UNUSED_READ:] if not (pool.held or pool.waiting)]
     held = [lease for pool in busy for lease in list(pool.held)]
-    waiting = [lease for pool in busy for lease in list(pool.waiting)]
+    queues = [pool.waiting for pool in busy if pool.waiting]
     readings = [_read_gauges(pool, now, grace) for pool in dict.fromkeys(busy + unused)]
     if members and not any(pool.part.up for pool in members):
         return None
@@ -87,9 +88,9 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
     pending = sum(each.pending for each in gauges)
     if gauges:
         account.limit = _shared_limit(gauges, leased)
-    _sample_unseen(account, leased - len(held), pending > 0 and not waiting, now)
+    _sample_unseen(account, leased - len(held), pending > 0 and not queues, now)
 
-    inbound = [lease for lease in waiting if lease.is_inbound()]
+    inbound = [_inbound(pool) for pool in busy if pool.waiting]
     holders, holds, leased_seconds = _read_holders(account, now)
     at_once, waits = account.acquired_at_once, account.wait.read()
     return PoolSnapshot(
@@ -100,10 +101,10 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
         leased=leased,
         idle=sum(each.idle for each in gauges),
         pending=pending,
-        pending_inbound=min(len(inbound), pending),
+        pending_inbound=min(sum(map(len, inbound)), pending),
         leaked=sum(each.leaked for each in gauges),
-        oldest_wait=_age(now, [lease.queued for lease in waiting]),
-        oldest_inbound_wait=_age(now, [lease.queued for lease in inbound]),
+        oldest_wait=_oldest_wait(now, queues),
+        oldest_inbound_wait=_oldest_wait(now, inbound),
         oldest_lease=_age(now, [lease.granted for lease in held]),
         acquired=at_once + account.acquired_later,
         failed=account.failed.copy(),
@@ -160,11 +161,34 @@ def _read_holder(
         timeouts=tally.timeouts,
         released=holds.count,
         released_seconds=holds.total,
-        calm=holds.count - tally.crowded,
-        calm_seconds=holds.total - tally.crowded_seconds,
+        calm=tally.calm,
+        calm_seconds=tally.calm_seconds,
         timed_out=tally.timed_out,
         site=tally.site or "",
     )
+
+
+def _inbound(pool: Pool) -> Collection[Lease]:
+    """The waiters for whose work a client is waiting."""
+    if all(map(open_requests.__contains__, list(pool.waiting.values()))):
+        return pool.waiting
+    # A server's thread is asked for before there is a request.
+    is_servers = pool.kind == "threads"
+    return [
+        lease
+        for lease, request in pool.waiting.copy().items()
+        if request in open_requests or (is_servers and lease.activity is None)
+    ]
+
+
+def _oldest_wait(now: float, queues: Iterable[Iterable[Lease]]) -> float:
+    starts = []
+    for queue in queues:
+        # Atomic.
+        for first in queue:
+            starts.append(first.queued)
+            break
+    return _age(now, starts)
 
 
 def _age(now: float, starts: list[float]) -> float:

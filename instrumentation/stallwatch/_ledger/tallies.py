@@ -13,7 +13,7 @@ class Tally:
     """One holder's finished leases of a pool, towards one target. The pool has the open ones."""
 
     __slots__ = (
-        *("crowded", "crowded_seconds", "highest", "holds", "is_outbound", "site", "target"),
+        *("calm", "calm_seconds", "highest", "holds", "is_outbound", "site", "target"),
         *("timed_out", "timeouts", "uncounted"),
     )
 
@@ -27,8 +27,8 @@ class Tally:
         self.holds = Histogram()
         self.uncounted: list[float] = []
         """How long the latest uneventful leases were held. They cost less to count together."""
-        self.crowded, self.crowded_seconds = 0, 0.0
-        """The leases that ended while someone queued."""
+        self.calm, self.calm_seconds = 0, 0.0
+        """The leases that ended while nobody queued."""
         self.timed_out = 0
         self.highest = 0.0
         """The most seconds that a reader has reported."""
@@ -40,5 +40,10 @@ class Tally:
             return
         holds.sort()
         self.holds.observe_all(holds)
+        count, seconds = len(holds), sum(holds)
+        # Atomic.
+        self.calm += count
+        self.calm_seconds += seconds
+
         if self.is_outbound and self.target:
             dependencies[self.target, "ok"].observe_all(holds)

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client.exposition import choose_encoder
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.samples import Exemplar, Sample
 
 from stallwatch._serving.workers import Answer
-from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, WORKER_UP
+from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, WORKER_UP, Metric
 
 _BOUNDS = (*map(str, BUCKETS), "+Inf")
+_LABEL_COUNTS = {name: len(metric.labels) for name, metric in METRICS.items()}
+
+Series = tuple[tuple[str, ...], str, Any]
+"""The service's name with the metric's own label values, the worker, and a sample's value."""
 
 
 class WorkersCollector:
@@ -19,38 +22,32 @@ class WorkersCollector:
         self._gather = gather
 
     def describe(self) -> Iterable[Family]:
-        return _empty_families().values()
+        return [family(metric, ()) for metric in METRICS.values()]
 
     def collect(self) -> Iterable[Family]:
-        families = _empty_families()
-        for answer in self._gather():
-            worker = (answer.service_name, str(answer.worker))
-            up = (WORKER_UP.name, (), int(answer.data is not None))
-            rows: list[Any] = [*(answer.data or ()), up]
-            for name, values, value in rows:
-                # A service that shares the port may run another version of stallwatch.
-                metric = METRICS.get(name)
-                if metric is None or len(values) != len(metric.labels):
-                    continue
-                labels = dict(zip(WORKER_LABELS + metric.labels, (*worker, *values), strict=True))
-                if metric.type == "histogram":
-                    families[name].samples.extend(_histogram(name, labels, *value))
-                else:
-                    families[name].samples.append(Sample(name, labels, value))
-        return [family for family in families.values() if family.samples]
+        return [family(*each) for each in by_metric(self._gather())]
 
 
-def render(answers: list[Answer], accept: str) -> tuple[bytes, str]:
-    """The body and content type for a scrape. Exemplars need OpenMetrics."""
-    encode, content_type = choose_encoder(accept)
-    return encode(WorkersCollector(lambda: answers)), content_type
+def by_metric(answers: Iterable[Answer]) -> list[tuple[Metric, list[Series]]]:
+    found: dict[str, list[Series]] = {name: [] for name in METRICS}
+    for service, number, data in answers:
+        worker = str(number)
+        for name, values, value in (*(data or ()), (WORKER_UP.name, (), int(data is not None))):
+            # A service that shares the port may run another version of stallwatch.
+            if len(values) == _LABEL_COUNTS.get(name):
+                found[name].append(((service, *values), worker, value))
+    return [(METRICS[name], series) for name, series in found.items() if series]
 
 
-def _empty_families() -> dict[str, Family]:
-    return {
-        name: Family(name.removesuffix("_total"), metric.help, metric.type)
-        for name, metric in METRICS.items()
-    }
+def family(metric: Metric, series: Iterable[Series]) -> Family:
+    made = Family(metric.name.removesuffix("_total"), metric.help, metric.type)
+    for (service, *values), worker, value in series:
+        labels = dict(zip(WORKER_LABELS + metric.labels, (service, worker, *values), strict=True))
+        if metric.type == "histogram":
+            made.samples.extend(_histogram(metric.name, labels, *value))
+        else:
+            made.samples.append(Sample(metric.name, labels, value))
+    return made
 
 
 def _histogram(

@@ -59,20 +59,18 @@ def respond(settings: Settings, gather: Gather, request: Request) -> Response | 
 def _scrape(gather: Gather, request: Request) -> Response | Shared:
     # Imported late: prometheus-client reads its settings on import, which the application may set.
     with no_fork:
-        from prometheus_client.exposition import choose_encoder
+        from stallwatch._serving.exposition import exposition
 
-        from stallwatch._serving.collector import render
-
-    accept = request.headers.get("accept", "")
+    try:
+        chosen = exposition(request.headers.get("accept", ""))
+    except (ValueError, TypeError):
+        return refusal(400, "The Accept header is malformed.")
     is_zipped = "gzip" in request.headers.get("accept-encoding", "")
 
     async def build() -> Response:
-        body, content_type = render(await gather("metrics"), accept)
+        body, content_type = chosen.render(await gather("metrics")), chosen.content_type
         if is_zipped:
             return Response(200, gzip.compress(body, 1), content_type, {"Content-Encoding": "gzip"})
         return Response(200, body, content_type)
 
-    try:
-        return Shared(f"{choose_encoder(accept)[1]} {is_zipped}", build)
-    except (ValueError, TypeError):
-        return refusal(400, "The Accept header is malformed.")
+    return Shared(f"{chosen.content_type} {is_zipped}", build)

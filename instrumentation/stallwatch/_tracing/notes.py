@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -119,7 +118,7 @@ def is_call(lease: Lease) -> bool:
 
 def main_holder(waiter: Lease) -> str:
     """Who has the most of its pool's oldest slots right now, apart from the waiter itself."""
-    held = list(islice(waiter.pool.held, _MAX_HOLDERS_SEEN))
+    held = list(waiter.pool.held)[:_MAX_HOLDERS_SEEN]
     slots = Counter([lease.holder for lease in held if lease is not waiter])
     return max(slots, key=slots.__getitem__, default="")
 
