@@ -49,6 +49,9 @@ class Service:
         if self.contender == "stallwatch":
             calls = Scrape(self.child.scrape()).value("pool_acquired_total", kind="http")
             self.child.require(calls == 3 * self.served, f"{calls} calls in {self.served} requests")
+        self.wait_for_spans(lab)
+
+    def wait_for_spans(self, lab: Lab) -> None:
         if self.contender != "bare":
             eventually(lambda: lab.spans_received(self.name))
 
@@ -158,14 +161,19 @@ def throughput(lab: Lab) -> Table:
 
 
 def startup(lab: Lab) -> Table:
-    """What either side imports late counts: time runs to the first answer, memory further."""
+    """stallwatch loads its exporter at the first span, so time also runs to the first export."""
     yield "Measure", "Bare", "Peer adds", "stallwatch adds", "Ratio"
-    seconds: dict[str, list[float]] = {contender: [] for contender in LAUNCHERS}
-    for round_ in range(lab.size(7, 1)):
+    seconds: dict[str, list[tuple[float, float]]] = {contender: [] for contender in LAUNCHERS}
+    settings = {"OTEL_BSP_SCHEDULE_DELAY": "100"}
+    for round_ in range(lab.size(11, 1)):
         for contender in in_turn(list(LAUNCHERS), round_):
-            with serve(lab, contender, {}) as service:
-                seconds[contender].append(service.child.cpu())
-    yield _compare("CPU until the first answer", [median(each) for each in seconds.values()], "s")
+            with serve(lab, contender, settings) as service:
+                answered = service.child.cpu()
+                service.wait_for_spans(lab)
+                seconds[contender].append((answered, service.child.cpu()))
+    for place, until in enumerate(("answer", "export")):
+        usual = [median(times[place] for times in each) for each in seconds.values()]
+        yield _compare(f"CPU until the first {until}", usual, "s")
     for title, settings in SAMPLERS.items():
         with rivals(lab, settings) as services:
             for service in services:

@@ -92,7 +92,7 @@ def add_apps_of_command() -> None:
 def module_in(command: list[str]) -> str:
     """`command` is a script or module, followed by its arguments."""
     name = _program_name(command[0])
-    return (_launched_by(command) or Path.cwd().name or name) if name in _LAUNCHERS else name
+    return (_launched_by(command) or _folder().name or name) if name in _LAUNCHERS else name
 
 
 def _launched_by(command: list[str]) -> str | None:
@@ -109,10 +109,17 @@ def _launched_by(command: list[str]) -> str | None:
 
 
 def _program_name(path: str) -> str:
-    script = Path(path).absolute()
+    script = _folder() / path
     if script.suffix != ".py":
         return script.name
     return (script.stem in ("__main__", "manage") and script.parent.name) or script.stem
+
+
+def _folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path()  # A deploy has removed it.
 
 
 def _command() -> list[str]:

@@ -17,7 +17,7 @@ TRUSTED = re.compile(
         _guard:.*
         | _(calls|tools|locks|collecting):.* | _watch:watch | _hooks:argument | _wrappers:wrapper
         | _ledger\.loops:Heartbeat\..* | .*:Tracked\.collected | .*:_Attempt\..*
-        | .*:(_ended|_is_skipped)
+        | .*:_ended
         | .*\.(wrapper|wrap\w*\.<locals>\..*|run_adopted|__call__)
     )""",
     re.VERBOSE,
@@ -63,6 +63,8 @@ def service(servers, tmp_path):
             "STALLWATCH_STALL_AFTER": 1,
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
             "OTEL_TRACES_SAMPLER": "always_on",
+            "OTEL_BSP_SCHEDULE_DELAY": 500,
+            "OTEL_INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT_RESPONSE": "content-type",
         }
         server = ("uvicorn", "tests.harm.faulty:app", "--port", service.port, "--no-access-log")
         with running(STALLWATCH, "run", "--", *server, log=log, env=env, cwd=ROOT):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 import stallwatch
-from stallwatch._tracing import host, keeping
+from stallwatch._tracing import host, keeping, stock_httpx
 from tests.support import free_port
 from tests.tracing.collector import Collector, Dependency
 
@@ -13,6 +13,7 @@ from tests.tracing.collector import Collector, Dependency
 def _no_uploads(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OTEL_", "LANGCHAIN_"))]:
         monkeypatch.delenv(name)
+    stock_httpx._stock.cache_clear()  # It reads the settings only once.
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "true")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LOGFIRE_SEND_TO_LOGFIRE", "false")

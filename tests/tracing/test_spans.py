@@ -15,8 +15,6 @@ from fastapi.responses import StreamingResponse
 from opentelemetry import trace
 
 import stallwatch
-from stallwatch._tracing import stock_httpx
-from stallwatch._tracing.keeping import Rate
 from tests.support import free_port
 from tests.tracing.collector import CLIENT, SERVER
 from tests.tracing.shop import make_shop, traceparent, visit
@@ -231,12 +229,12 @@ def test_each_http_client_makes_a_span_that_the_next_service_joins(
     assert dependency.traceparents == [f"00-{call.trace}-{call.id}-01" if live else None]
 
 
-@pytest.mark.parametrize("burst", [0, 100], ids=["past its rate", "through the instrumentor"])
+@pytest.mark.parametrize("captured", ["", "accept"], ids=["directly", "through the instrumentor"])
 def test_an_httpx_request_can_be_sent_again_and_keeps_its_own_headers(
-    tracing, collector, dependency, monkeypatch, burst
+    tracing, collector, dependency, captured
 ):
-    monkeypatch.setattr(stock_httpx, "THROUGH_THE_INSTRUMENTOR", Rate(0, burst))
-    with tracing(), httpx.Client() as client:
+    capture = {"OTEL_INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT_REQUEST": captured}
+    with tracing(**capture), httpx.Client() as client:
         request = client.build_request("GET", dependency.url)
         for _ in range(2):
             stallwatch.tool(client.send)(request)
@@ -273,11 +271,9 @@ def test_http2_streams_are_client_spans_with_status(tracing, collector):
 
 
 def test_the_httpx_instrumentor_captures_headers_on_request(tracing, collector, dependency):
-    stock_httpx._stock.cache_clear()
     capture = {"OTEL_INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT_RESPONSE": "content-type"}
     with tracing(**capture), stallwatch.tool("fetch"):
         httpx.get(dependency.url)
-    stock_httpx._stock.cache_clear()
 
     assert collector.one("GET").attributes["http.response.header.content_type"] == [
         "application/json"

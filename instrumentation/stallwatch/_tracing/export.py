@@ -19,14 +19,14 @@ from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from stallwatch._guard import Part, log
-from stallwatch._threads import Bell, no_fork, start_thread
+from stallwatch._threads import Bell, gevent_monkey, no_fork, start_thread
 from stallwatch._tracing import setting
 from stallwatch._tracing.scrub import scrubbed
 
 MAX_QUEUED = 4096
 BATCH = 256
 INTERVAL = 5.0
-"""The SDK's default. An export costs as much as 30 spans, however few it has."""
+"""The SDK's default. However few spans an export has, it costs as much as dozens."""
 URGENT_INTERVAL = 1.0
 EXIT_PATIENCE = 1.5
 _EXPORTERS = {"http/protobuf": "http", "grpc": "grpc"}
@@ -48,6 +48,7 @@ class ExportQueue(SpanProcessor):
         self._spans: deque[Queued] = deque(maxlen=MAX_QUEUED)
         self._wake: SimpleQueue[Bell | None] = SimpleQueue()
         self._unstarted = [True]
+        self._exporter: Any = None
         self.is_urgent = False
         """Whether it has spans of a request in trouble, whose process may be killed."""
         self._patience = EXIT_PATIENCE
@@ -76,12 +77,14 @@ class ExportQueue(SpanProcessor):
         # The pop lets one thread through. A new thread is refused while the interpreter exits.
         with suppress(IndexError, RuntimeError):
             self._unstarted.pop()
+            # A greenlet that meets another thread's import gets LoopExit.
+            if gevent_monkey():
+                self._load()
             start_thread("stallwatch-export", self._part.guard(self._run))
 
     def _run(self) -> None:
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        with no_fork:
-            exporter = self._part.guard(self._load_exporter)()
+        exporter = self._exporter or self._load()
         due = monotonic()
         while not self._is_closed:
             try:
@@ -112,7 +115,12 @@ class ExportQueue(SpanProcessor):
         if len(spans) >= BATCH:
             self._wake.put(None)
 
-    def _load_exporter(self) -> Any:
+    def _load(self) -> Any:
+        with no_fork:
+            self._exporter = self._part.guard(self._make_exporter)()
+        return self._exporter
+
+    def _make_exporter(self) -> Any:
         protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL").lower()
         transport = _EXPORTERS.get(protocol or "http/protobuf")
         if transport is None:

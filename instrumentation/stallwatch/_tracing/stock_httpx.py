@@ -5,8 +5,8 @@ would take in the queue and leave out the body, so it writes on a draft, which t
 then takes over. It is not installed globally: skipped requests never reach it, and the
 application can still install it with options of its own.
 
-It costs more than all the rest of a span. Past a rate, calls that have no headers to capture go
-without it, and get the same span and headers from `clients`.
+It costs more than all the rest of a span, and its import holds up the first call for 30 ms. So with
+no headers to capture, calls go without it, and get the same span and headers from `clients`.
 """
 
 import inspect
@@ -18,14 +18,11 @@ from opentelemetry import trace
 
 from stallwatch._collecting import is_collecting
 from stallwatch._hooks import Function, Hooks
-from stallwatch._ledger.activity import get_activity
 from stallwatch._tracing import setting
 from stallwatch._tracing.contexts import get_current, span_in
 from stallwatch._tracing.drafts import Draft, is_stock_client_span
-from stallwatch._tracing.keeping import Allowance, Rate
 from stallwatch._tracing.recorder import Recorder
 
-THROUGH_THE_INSTRUMENTOR = Rate(1, 30)
 _CAPTURE = "INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT"
 
 
@@ -79,14 +76,12 @@ def install(hooks: Hooks, recorder: Recorder) -> None:
             _watch(hooks, httpx, recorder)
 
     watched: set[str] = set()
-    hooks.on_import("httpx", watch)
-    hooks.on_import("httpx2", watch)
+    if setting(f"{_CAPTURE}_REQUEST", f"{_CAPTURE}_RESPONSE"):
+        hooks.on_import("httpx", watch)
+        hooks.on_import("httpx2", watch)
 
 
 def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
-    allowance = Allowance(THROUGH_THE_INSTRUMENTOR)
-    captures = setting(*(f"{_CAPTURE}_{side}" for side in ("REQUEST", "RESPONSE")))
-
     @hooks.hot_guard
     def choose(side: str, request: Any) -> Any:
         span = span_in(get_current())
@@ -94,7 +89,6 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
             recorder.outlet.is_ours
             and not is_collecting()
             and span.get_span_context().trace_flags.sampled
-            and (captures or allowance.take())
             and not is_stock_client_span(span)
             # It would overwrite the caller's own.
             and "traceparent" not in request.headers
@@ -103,7 +97,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     def wrap(original: Function) -> Function:
         def handle_request(self: Any, request: Any) -> Any:
-            if _is_skipped() or not (stock := choose("Sync", request)):
+            if not (stock := choose("Sync", request)):
                 return original(self, request)
             attempt = _Attempt(original, self, request)
             try:
@@ -116,7 +110,7 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
 
     def wrap_async(original: Function) -> Function:
         async def handle_async_request(self: Any, request: Any) -> Any:
-            if _is_skipped() or not (stock := choose("Async", request)):
+            if not (stock := choose("Async", request)):
                 return await original(self, request)
             attempt = _Attempt(original, self, request)
             try:
@@ -134,15 +128,6 @@ def _watch(hooks: Hooks, httpx: ModuleType, recorder: Recorder) -> None:
         # Anything else means that the application has installed the instrumentor already.
         if type(inspect.getattr_static(transport, name)) is type(make):
             hooks.wrap(transport, name, make)
-
-
-def _is_skipped() -> bool:
-    """A quick answer for most calls, which cannot fail."""
-    if not (context := get_current()):
-        return True
-    activity = get_activity()
-    note = activity.trace if activity else None
-    return note is not None and note.inside is context and not note.story.is_live
 
 
 @cache
