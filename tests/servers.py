@@ -69,6 +69,7 @@ class HttpServer(ThreadingHTTPServer):
 
     /hang     answers nothing until `release()`
     /stream   sends its headers and one chunk, and ends at `release()`; `?ping=0.1` repeats it
+    /short    sends half of the body that it has promised
     anything else is answered at once, with `ok`
     """
 
@@ -115,7 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
         if url.path.startswith("/stream"):
             self.stream(float(query["ping"]) if "ping" in query else None)
         else:
-            self.send_header("Content-Length", "2")
+            is_short = url.path == "/short"
+            self.close_connection |= is_short
+            self.send_header("Content-Length", "4" if is_short else "2")
             self.end_headers()
             self.wfile.write(b"ok")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import socket
 import time
 from urllib.parse import urlsplit
 
@@ -188,6 +189,53 @@ def test_a_redis_read_timeout_is_the_servers_and_a_wrong_command_is_not(redis_po
 
     assert outcomes() == {"ok": 1, "timeout": 1}
     assert pool(*names()).holders[0].timeouts["read"] == 1
+
+
+async def test_a_redis_command_is_judged_by_its_own_last_attempt(redis_port):
+    retry = redis.asyncio.retry.Retry(redis.backoff.NoBackoff(), 1)
+    options = {"port": redis_port, "retry": retry, "retry_on_error": [redis.ConnectionError]}
+    async with redis.asyncio.Redis(**options) as cache, redis.asyncio.Redis(**options) as admin:
+        number = await cache.client_id()
+        try:
+            raise redis.TimeoutError
+        except redis.TimeoutError:
+            await cache.ping()
+        waiting = asyncio.create_task(cache.wait(1, 500))
+        while "cmd=wait" not in str(await admin.execute_command("CLIENT", "LIST")):
+            pass
+        await admin.client_kill_filter(_id=number)
+        await waiting
+
+    assert set(outcomes()) == {"ok"}
+
+
+def test_a_redis_connection_that_is_kept_is_heard_from_and_blocks_only_on_purpose(redis_port):
+    connections = stallwatch.watch(redis.ConnectionPool(port=redis_port), name="raw")
+    connection = connections.get_connection()
+    (lease,) = held_leases("raw")
+
+    connection.send_command("PING")
+    connection.read_response()
+    assert (lease.heard > lease.granted, lease.standing) == (True, False)
+    connection.send_command("BRPOP", "empty", 0)
+    assert lease.standing
+    connections.disconnect()
+
+
+async def test_a_redis_caller_that_cannot_finish_connecting_holds_its_slot():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cache = stallwatch.watch(redis.asyncio.Redis(port=silent.getsockname()[1]), name="cache")
+        async with cancelled_afterwards([cache.ping()]):
+            await until(lambda: any(lease.connecting for lease in held_leases("cache")))
+            assert (pool("cache").leased, pool("cache").acquired) == (1, 0)
+
+
+def test_a_sentinel_without_a_master_is_a_connect_failure_and_no_rejection():
+    master = redis.Sentinel([("127.0.0.1", free_port())], sentinel_kwargs={"retry": None})
+    with pytest.raises(redis.ConnectionError):
+        stallwatch.watch(master.master_for("orders", retry=None), name="master").ping()
+
+    assert failures(pool("master")) == {"error": 1}
 
 
 async def test_each_node_of_a_redis_cluster_is_a_pool():

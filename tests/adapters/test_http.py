@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 
 import aiohttp
 import anthropic
+import httpcore
 import httpx
 import httpx2
 import hypercorn.asyncio
@@ -66,6 +68,46 @@ async def test_a_call_is_counted_once_with_how_it_ended(get, http_server):
 
     assert outcomes() == {"ok": 1, "error": 1, "timeout": 2}
     assert not any(each.leased or failures(each) for each in stallwatch.snapshot().pools)
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+async def test_a_body_that_is_cut_short_is_an_error_and_one_that_is_left_is_not(
+    library, http_server
+):
+    with library.Client() as client:
+        with pytest.raises(library.RemoteProtocolError):
+            client.get(f"{http_server.url}/short")
+        with client.stream("GET", f"{http_server.url}/stream") as response:
+            next(response.iter_raw())
+    async with library.AsyncClient() as client:
+        with pytest.raises(library.RemoteProtocolError):
+            await client.get(f"{http_server.url}/short")
+
+    assert outcomes() == {"error": 2, "ok": 1}
+
+
+def test_reads_are_seen_on_a_network_backend_of_the_applications(http_server):
+    class Stream:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def read(self, max_bytes, timeout=None):
+            return self.inner._sock.recv(max_bytes)
+
+    class Backend(httpcore.SyncBackend):
+        def connect_tcp(self, *args, **kwargs):
+            return Stream(super().connect_tcp(*args, **kwargs))
+
+    with httpcore.ConnectionPool(network_backend=Backend()) as connections:
+        stallwatch.watch(connections, name="own")
+        with connections.stream("GET", f"{http_server.url}/stream?ping=0.01") as response:
+            (lease,) = held_leases("own")
+            heard = {lease.heard for _ in itertools.islice(response.iter_stream(), 50)}
+
+    assert len(heard) > 1
 
 
 @every_client

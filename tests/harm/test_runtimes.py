@@ -1,15 +1,18 @@
 """gevent and trio, and what our threads do to a process that forks or waits for signals."""
 
+import asyncio
 import json
 import subprocess
 import sys
 import textwrap
+import threading
 
 import httpx
 import pytest
 import trio
 
 import stallwatch
+from stallwatch._ledger.leases import last_lease
 from tests.support import STALLWATCH, clean_environment, eventually, free_port, running, scrape
 from tests.tracing.collector import Collector
 
@@ -109,6 +112,41 @@ def test_a_signal_that_the_application_waits_for_does_not_land_in_the_export_thr
     """
     with Collector() as collector:
         assert run_traced(script, collector) == 1
+
+
+def test_under_gevent_no_thread_of_ours_imports_the_exporter():
+    script = f"""
+        {PATCH}
+        import stallwatch, sys
+
+        with stallwatch.tool("first"):
+            pass
+        name = "opentelemetry.exporter.otlp.proto.http.trace_exporter"
+        print(int(hasattr(sys.modules.get(name), "OTLPSpanExporter")))
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == 1
+
+
+def test_a_loop_that_moves_to_another_thread_leaves_its_tasks_behind(watched):
+    loop, slots = asyncio.new_event_loop(), threading.Semaphore(2)
+    is_running, may_end = threading.Event(), threading.Event()
+
+    async def block():
+        is_running.set()
+        may_end.wait()
+
+    loop.run_until_complete(asyncio.sleep(0))
+    other = threading.Thread(target=loop.run_until_complete, args=(block(),))
+    other.start()
+    is_running.wait()
+    with slots:
+        owner = last_lease.get().owner()
+    may_end.set()
+    other.join()
+    loop.close()
+
+    assert owner.ident == threading.get_ident()
 
 
 def test_a_child_forked_while_we_load_the_exporter_can_still_import_it():

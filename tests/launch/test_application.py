@@ -36,6 +36,15 @@ def test_the_service_is_named_after_its_module_or_script(monkeypatch, tmp_path, 
     assert _application.main_module() == name
 
 
+def test_a_working_directory_that_is_gone_still_gives_a_name(monkeypatch, tmp_path):
+    (tmp_path / "release").mkdir()
+    monkeypatch.chdir(tmp_path / "release")
+    (tmp_path / "release").rmdir()
+
+    assert _application.module_in(["shop.py"]) == "shop"
+    assert _application.module_in(["celery", "worker"]) == "celery"
+
+
 def test_opentelemetrys_settings_name_the_service(monkeypatch):
     monkeypatch.setenv("OTEL_SERVICE_NAME", " ")
     monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "team=a, service.name=web%20shop")

@@ -102,7 +102,7 @@ def test_sigterm_flushes_a_servers_last_spans(serve, collector, dependency, serv
 SCRIPT = """
 import os, sys, time, stallwatch
 from stallwatch._tracing import export
-export.INTERVAL = 3600
+export.INTERVAL = export.URGENT_INTERVAL = 3600
 export.EXIT_PATIENCE = float(os.environ.get("PATIENCE", export.EXIT_PATIENCE))
 stallwatch.instrument()
 with stallwatch.tool("last"):
@@ -160,6 +160,19 @@ def test_a_hanging_collector_holds_up_no_call_and_only_the_newest_spans_are_kept
         collector.opened.set()
 
     assert len(collector.named("execute_tool new")) == len(collector.spans) - 1 == export.MAX_QUEUED
+
+
+def test_a_request_in_trouble_is_sent_without_waiting_for_the_next_export(tracing, collector):
+    with tracing(OTEL_BSP_SCHEDULE_DELAY="3600000"):
+        stallwatch.tool("first")(int)()
+        eventually(lambda: collector.spans)
+        stallwatch.tool("healthy")(int)()
+        time.sleep(export.URGENT_INTERVAL * 1.5)
+        assert collector.paths() == ["execute_tool first"]
+
+        with pytest.raises(ValueError, match="invalid"):
+            stallwatch.tool("failing")(int)("x")
+        eventually(lambda: collector.named("execute_tool failing"))
 
 
 def test_grpc_works(tmp_path, collector):

@@ -2,7 +2,7 @@
 
 import sys
 from functools import lru_cache
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from stallwatch._adapters import _http2
@@ -21,7 +21,7 @@ from stallwatch._adapters._connections import (
 )
 from stallwatch._hooks import Hooks
 from stallwatch._ledger.leases import HELD, Lease, get_last_lease
-from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._ledger.pools import ABOVE_HOOK, Pool, PoolState, pools
 from stallwatch._origins import Origin
 
 _NO_TIMEOUTS = timeouts(None, None, None)
@@ -46,7 +46,7 @@ def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: st
         url = request.url
         target = _target(url.scheme, url.host, url.port)
         tracked = tracked or track(hooks, pool, Origin(f"{hooks.name}:{target}"))
-        lease = tracked.ask(target, frame=_clients_frame())
+        lease = tracked.ask(target, depth=_callers_depth())
         lease.timeouts = request.extensions.get("timeout") or _NO_TIMEOUTS
         return lease
 
@@ -95,13 +95,13 @@ def _target(scheme: bytes, host: bytes, port: int | None) -> str:
     return f"{host.decode('ascii', 'replace')}:{port or _DEFAULT_PORTS.get(scheme)}"
 
 
-def _clients_frame() -> FrameType | None:
-    """httpx's own, if it is where it usually is. That halves the walk to the application's line."""
+def _callers_depth() -> int:
+    """Above httpx's own frames, if they are where they usually are. That halves the walk."""
     try:
-        frame = sys._getframe(_CLIENTS_DEPTH)
+        is_usual = id(sys._getframe(_CLIENTS_DEPTH).f_code) in client_methods
     except ValueError:
-        return None
-    return frame if id(frame.f_code) in client_methods else None
+        is_usual = False
+    return _CLIENTS_DEPTH + 1 if is_usual else ABOVE_HOOK
 
 
 def _read(pool: Any) -> PoolState:

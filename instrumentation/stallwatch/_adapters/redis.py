@@ -14,7 +14,7 @@ from stallwatch._guard import Part
 from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.leases import HELD, Lease
 from stallwatch._ledger.meters import outcome_of
-from stallwatch._ledger.pools import Pool, PoolState, pools
+from stallwatch._ledger.pools import ABOVE_HOOK, Pool, PoolState, pools
 from stallwatch._origins import Origin
 from stallwatch._watch import rename
 from stallwatch._wrappers import state_under
@@ -26,8 +26,9 @@ _STANDING = {
     *("BRPOPLPUSH", "BZPOPMIN", "BZPOPMAX", "BZMPOP"),
 }
 _MAY_BLOCK = {*_STANDING, "XREAD", "XREADGROUP"}
+# These keep a connection for one round trip. The number is the depth at which a client is called.
+_ONE_COMMAND = {"Redis.execute_command": ABOVE_HOOK + 1, "Redis._execute_command": ABOVE_HOOK + 2}
 # Where a client with `single_connection_client` takes the connection that it keeps.
-_ONE_COMMAND = {"execute_command", "_execute_command"}
 _TAKES_FOR_GOOD = {"__init__", "initialize"}
 
 
@@ -51,13 +52,13 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
         tracked = pools.by_id.get(id(pool))
         if tracked is None or not tracked.target:
             tracked = first_use(pool)
-        taker = _getframe(2)
-        if taker.f_code.co_name in _ONE_COMMAND:
-            lease = tracked.ask(tracked.target, encloses=False, frame=taker.f_back)
+        taker = _getframe(2).f_code
+        if depth := _ONE_COMMAND.get(taker.co_qualname):
+            lease = tracked.ask(tracked.target, encloses=False, depth=depth)
             lease.calling = True
         else:
             lease = tracked.ask(tracked.target)
-            lease.standing = taker.f_code.co_name in _TAKES_FOR_GOOD
+            lease.standing = taker.co_name in _TAKES_FOR_GOOD
         if tracked.read is _read_queue and not pool.pool.queue:
             lease.queue()
         return lease

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from sys import _getframe
 from time import monotonic
-from types import FrameType
 from typing import Any, NamedTuple
 
 from stallwatch._collecting import assign
@@ -28,6 +27,8 @@ from stallwatch._sites import known_code, library_files
 from stallwatch.catalog import CONNECTION_KINDS, FAILURES, Kind, Outcome
 
 MAX_HOLDERS = 50
+ABOVE_HOOK = 3
+"""From `Pool.ask`, the depth of the frame that has called a hooked function."""
 
 
 class PoolState(NamedTuple):
@@ -115,13 +116,13 @@ class Pool(Tracked[PoolAccount]):
         target: str = "",
         queue: object = False,
         encloses: bool = True,
-        frame: FrameType | None = None,
+        depth: int = ABOVE_HOOK,
     ) -> Lease:
         """A caller wants a slot, towards the remote host `target` if there is one.
 
         `queue` says that it has to wait. The lease `encloses` what its caller does next, unless
         another thread is to `adopt` it, or it ends before the application runs again. The caller's
-        line is looked for from `frame` up, or else from above the hook that is calling this.
+        line is looked for from `depth` frames up.
         """
         if self.is_guest and not self.held and not self.waiting:
             self.settle()
@@ -140,9 +141,9 @@ class Pool(Tracked[PoolAccount]):
             outer = outer.outer
         lease.outer = outer
         try:
-            frame = frame or _getframe(3)
+            frame = _getframe(depth)
         except ValueError:
-            frame = _getframe(1)  # The hooked function is the first on its stack.
+            frame = _getframe(1)  # A thread or greenlet has begun inside the library.
         while frame.f_code.co_filename in library_files and (above := frame.f_back):
             frame = above
         code = known_code.get(id(frame.f_code))

@@ -17,6 +17,7 @@ from typing import Any
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.trace import StatusCode
 
 from stallwatch._guard import Part, log
 from stallwatch._threads import Bell, gevent_monkey, no_fork, start_thread
@@ -55,6 +56,8 @@ class ExportQueue(SpanProcessor):
 
     def on_end(self, span: Queued) -> None:
         self._spans.append(span)
+        if not callable(span) and span.status.status_code is StatusCode.ERROR:
+            self.is_urgent = True
         if self._unstarted:
             self._start()
         elif len(self._spans) == BATCH:

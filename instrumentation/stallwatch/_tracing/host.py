@@ -152,7 +152,7 @@ class Host:
         span = self._ended_span(shape, parent, trace_id, span_id)
         self.queue.on_end(span)
         # Only the root of a late or unfinished trace brings an id of its own.
-        if trace_id or shape.error:
+        if trace_id:
             self.queue.is_urgent = True
         context: SpanContext = span.context
         return context
