@@ -103,7 +103,7 @@ def make(
 
 def state_under(returned: Function) -> Any:
     """For a hook inside a call that `AROUND` watches: the state that `returned` is going to get."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if frame.f_globals.get("returned") is returned:
             return frame.f_locals.get("state")
     return None

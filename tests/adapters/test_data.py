@@ -1,6 +1,7 @@
 """What is particular to the Redis and database pools."""
 
 import asyncio
+import contextlib
 import gc
 import socket
 import time
@@ -220,6 +221,21 @@ def test_a_redis_connection_that_is_kept_is_heard_from_and_blocks_only_on_purpos
     connection.send_command("BRPOP", "empty", 0)
     assert lease.standing
     connections.disconnect()
+
+
+def test_a_redis_timeout_counts_wherever_it_is_caught_and_the_applications_does_not(redis_port):
+    cache = redis.Redis.from_url(f"redis://127.0.0.1:{redis_port}", socket_timeout=0.5)
+    connection = stallwatch.watch(cache, name="cache").connection_pool.get_connection()
+    connection.send_command("WAIT", 1, 0)
+    with pytest.raises(redis.TimeoutError):
+        connection.read_response()
+    cache.connection_pool.release(connection)
+    with contextlib.suppress(TimeoutError), cache.pubsub() as news:
+        news.subscribe("news")
+        raise TimeoutError
+
+    assert outcomes() == {"timeout": 1}
+    assert sum(each.timed_out for each in pool("cache").holders) == 1
 
 
 async def test_a_redis_caller_that_cannot_finish_connecting_holds_its_slot():

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import time
 
 import aiohttp
 import anthropic
-import httpcore
 import httpx
 import httpx2
 import hypercorn.asyncio
@@ -86,28 +86,14 @@ async def test_a_body_that_is_cut_short_is_an_error_and_one_that_is_left_is_not(
     assert outcomes() == {"error": 2, "ok": 1}
 
 
-def test_reads_are_seen_on_a_network_backend_of_the_applications(http_server):
-    class Stream:
-        def __init__(self, inner):
-            self.inner = inner
+def test_a_slow_reader_of_a_stream_hears_each_chunk_that_has_been_buffered(http_server):
+    client = stallwatch.watch(httpx.Client(), name="events")
+    with client, client.stream("GET", f"{http_server.url}/stream?ping=0.001") as response:
+        (lease,) = held_leases("events")
+        time.sleep(0.1)
+        heard = {lease.heard for _ in itertools.islice(response.iter_raw(), 20)}
 
-        def __getattr__(self, name):
-            return getattr(self.inner, name)
-
-        def read(self, max_bytes, timeout=None):
-            return self.inner._sock.recv(max_bytes)
-
-    class Backend(httpcore.SyncBackend):
-        def connect_tcp(self, *args, **kwargs):
-            return Stream(super().connect_tcp(*args, **kwargs))
-
-    with httpcore.ConnectionPool(network_backend=Backend()) as connections:
-        stallwatch.watch(connections, name="own")
-        with connections.stream("GET", f"{http_server.url}/stream?ping=0.01") as response:
-            (lease,) = held_leases("own")
-            heard = {lease.heard for _ in itertools.islice(response.iter_stream(), 50)}
-
-    assert len(heard) > 1
+    assert len(heard) == 20
 
 
 @every_client

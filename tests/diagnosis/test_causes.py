@@ -64,6 +64,7 @@ def test_a_stall_inside_the_process_gets_its_cause(run_case, name, cause, holder
         ("asyncpg_kept_through_a_sleep", "held_idle", "code:~.job"),
         ("asyncpg_without_a_context", "slow_dependency", "code:~.job"),
         ("redis_that_never_answers", "slow_dependency", "code:~.job"),
+        ("permit_with_a_watched_redis_key", "held_idle", "code:~.job"),
         ("requests_streams_dropped", "leak", "code:~.job"),
         ("aiohttp_responses_dropped", "leak", "code:~.job"),
         ("stream_left_open", "held_idle", "code:~.job"),

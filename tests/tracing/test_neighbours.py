@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.adapters.callers import run_python
 from tests.support import BIN, ROOT, eventually, free_port, running
 from tests.tracing.collector import CLIENT, SERVER
 
@@ -108,3 +109,25 @@ def test_a_url_that_they_exclude_gets_no_request_span(neighbour, collector):
 
     assert SERVER not in {span.kind for span in collector.spans}
     assert collector.lineage(collector.one("pool.wait"))[0] == "invoke_agent clerk"
+
+
+def test_with_fastapis_own_spans_on_a_request_made_inside_another_is_counted():
+    script = """
+import asyncio, fastapi, httpx, stallwatch
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+
+stallwatch.instrument()
+trace.set_tracer_provider(TracerProvider())
+app = fastapi.FastAPI()
+client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://service")
+app.get("/inner")(lambda: "done")
+
+@app.get("/outer")
+async def outer():
+    await client.get("/inner")
+
+asyncio.run(client.get("/outer"))
+print(sorted((each.route, each.duration.count) for each in stallwatch.snapshot().requests))
+"""
+    assert run_python(script) == "[('/inner', 1), ('/outer', 1)]\n"

@@ -36,6 +36,17 @@ def answers(draw):
     return found
 
 
+def test_another_versions_buckets_cost_only_that_series():
+    rows = [
+        (catalog.POOL_WAIT.name, ("db", "orders"), ([1, 2], 3.0, [])),
+        (catalog.POOL_LEASED.name, ("db", "orders"), 7),
+    ]
+    text = Exposition(*choose_encoder("")).render([Answer("older", 0, rows)]).decode()
+
+    assert catalog.POOL_WAIT.name not in text
+    assert 'pool="orders",service_name="older",worker="0"} 7\n' in text
+
+
 @pytest.mark.parametrize(
     ("accept", "parse"),
     [

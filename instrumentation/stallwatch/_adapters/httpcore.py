@@ -7,7 +7,6 @@ from typing import Any
 
 from stallwatch._adapters import _http2
 from stallwatch._adapters._connections import (
-    LEASE,
     answered,
     call_failed,
     calling,
@@ -50,17 +49,6 @@ def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: st
         lease.timeouts = request.extensions.get("timeout") or _NO_TIMEOUTS
         return lease
 
-    def send(connection: Any) -> None:
-        if lease := _lease_in_progress():
-            lease.grant()
-            stream = connection._network_stream
-            stream._stallwatch_lease = lease
-            # Each network backend has a class of its own, and the application may bring one.
-            if type(stream) not in stream_classes:
-                stream_classes.add(type(stream))
-                hooks.around(type(stream), "read", calling, heard, call_failed)
-
-    stream_classes: set[type] = set()
     pool_class = getattr(side.connection_pool, f"{prefix}ConnectionPool")
     http11 = getattr(side.http11, f"{prefix}HTTP11Connection")
     hooks.after(pool_class, "__init__", made)
@@ -69,8 +57,8 @@ def _install(hooks: Hooks, side: ModuleType, prefix: str, handle: str, close: st
     hooks.before(getattr(side.connection_pool, f"{prefix}Event"), "wait", _wait)
     hooks.before(getattr(side.connection, f"{prefix}HTTPConnection"), "_connect", _connect)
     # Being assigned a connection is no grant: httpcore 1.0 offers an idle one to every waiter.
-    hooks.before(http11, "_send_request_headers", send)
-    hooks.around(http11, close, _closing)
+    hooks.before(http11, "_send_request_headers", _send)
+    hooks.around(http11, "_receive_event", calling, heard, call_failed)
     hooks.before(side.connection_pool.PoolByteStream, close, stream_closed)
     hooks.watchable(pool_class, lambda pool, name: track(hooks, pool, Origin(name)))
 
@@ -142,11 +130,10 @@ def _connect_if_new(connection: Any) -> None:
         _connect()
 
 
-def _closing(connection: Any) -> None:
-    """A body that is cut short or malformed fails no read."""
-    lease = getattr(connection._network_stream, LEASE, None)
-    if lease and not lease.ended and repr(connection._h11_state.their_state) == "ERROR":
-        lease.outcome = "error"
+def _send(connection: Any) -> None:
+    if lease := _lease_in_progress():
+        lease.grant()
+        connection._stallwatch_lease = lease
 
 
 def _failed(lease: Lease, error: BaseException) -> None:

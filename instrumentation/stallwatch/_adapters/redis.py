@@ -18,7 +18,6 @@ from stallwatch._ledger.pools import ABOVE_HOOK, Pool, PoolState, pools
 from stallwatch._origins import Origin
 from stallwatch._watch import rename
 from stallwatch._wrappers import state_under
-from stallwatch.catalog import Outcome
 
 _NO_LIMIT = 2**31
 _STANDING = {
@@ -70,18 +69,20 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
         return tracked
 
     def wrap_send(original: Function) -> Function:
+        # Most commands need no hook, and to call one would cost more than this check.
         def send(*args: Any, **kwargs: Any) -> Any:
             try:
-                is_ordinary = args[0]._stallwatch_lease.calling and args[1] not in _MAY_BLOCK
+                lease = args[0]._stallwatch_lease
+                is_ordinary = lease.calling and args[1] not in _MAY_BLOCK
             except (AttributeError, IndexError, TypeError):
-                is_ordinary = True
+                is_ordinary = True  # A handshake, which has no lease yet.
             if not is_ordinary:
-                sending(*args)
+                sending(lease, *args)
             return original(*args, **kwargs)
 
         return send
 
-    sending = hooks.guard(_sending)
+    sending = hooks.hot_guard(_sending)
     default, blocking = side.ConnectionPool, side.BlockingConnectionPool
     connection = side.connection.AbstractConnection
     hooks.after(default, "__init__", made)
@@ -90,6 +91,7 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
         hooks.around(pool_class, "release", _release)
     for connection_class in (side.Connection, side.UnixDomainSocketConnection):
         hooks.before(connection_class, "_connect", _connecting)
+    hooks.around(connection, "disconnect", _disconnecting)
     hooks.on_import(f"{side.__name__}.sentinel", _install_sentinel)
     if side.__name__ == "redis.asyncio":
         hooks.around(blocking, "can_get_connection", _same, _queue_unless)
@@ -216,19 +218,28 @@ def _failed(lease: Lease, error: BaseException) -> None:
 
 def _release(_pool: Any, connection: Any) -> None:
     lease = getattr(connection, LEASE, None)
-    if lease is None:
-        _connecting(connection)  # A pool takes back a slot whose connection it cannot open.
-        return
-    connection._stallwatch_lease = None
-    # Clients release in a `finally`, after their retries, so this error is the call's result.
-    if (error := exception()) is None:
+    if lease is not None:
+        connection._stallwatch_lease = None
+        # The client retries on one connection, and the last attempt decides.
+        if lease.outcome != "ok" and _is_open(connection):
+            lease.outcome = "ok"
         lease.release()
-    else:
-        lease.release(_outcome(connection, error), error)
+    elif exception() is not None:
+        _connecting(connection)  # A pool takes back a slot whose connection it cannot open.
 
 
-def _sending(connection: Any, name: object = None, *args: Any) -> None:
-    lease = getattr(connection, LEASE)
+def _disconnecting(connection: Any) -> None:
+    """A connection closes itself when a read or write fails, and not when a command is refused."""
+    lease, error = getattr(connection, LEASE, None), exception()
+    if lease and error and _getframe(2).f_code.co_qualname.startswith("AbstractConnection."):
+        lease.outcome = outcome_of(error)
+
+
+def _is_open(connection: Any) -> bool:
+    return bool(getattr(connection, "_sock", None) or getattr(connection, "_reader", None))
+
+
+def _sending(lease: Lease, _connection: Any, name: object = None, *args: Any) -> None:
     # Whoever keeps a connection has had an answer by the time of the next command.
     lease.heard = monotonic()
     if type(name) is str and name in _MAY_BLOCK and (name in _STANDING or _has_block(args)):
@@ -237,12 +248,6 @@ def _sending(connection: Any, name: object = None, *args: Any) -> None:
 
 def _has_block(args: tuple[Any, ...]) -> bool:
     return any(type(each) in (bytes, str) and each in (b"BLOCK", "BLOCK") for each in args[:8])
-
-
-def _outcome(connection: Any, error: BaseException) -> Outcome:
-    """A call that fails closes its connection. A refused command, or an older error, does not."""
-    is_open = getattr(connection, "_sock", None) or getattr(connection, "is_connected", False)
-    return "ok" if is_open else outcome_of(error)
 
 
 def _subscribed(subscriber: Any, _result: object) -> None:

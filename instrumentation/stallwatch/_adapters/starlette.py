@@ -83,7 +83,7 @@ def _is_noted(request: Request, template: str) -> bool:
 def _begin(scope: Any) -> Request | None:
     if scope["type"] != "http":
         return None
-    # One request passes through each mounted app.
+    # One request passes through FastAPI, Starlette and each mounted app.
     outer = current_request()
     if outer is not None and (outer.source is scope or "app" in scope):
         return None

@@ -172,17 +172,17 @@ def _reading(response: Any) -> Lease | None:
     return calling(response._connection)
 
 
-def _release(pool: Any, connection: Any) -> None:
+def _release(pool: Any, conn: Any) -> None:
     tracked = pools.by_id.get(id(pool))
     if tracked is None:
         return
-    if connection is None:
+    if conn is None:
         # After an error the pool gets None in place of the connection, from the caller's thread.
         if lease := tracked.asked():
             lease.release("error" if lease.outcome == "ok" else None)
         return
-    if lease := getattr(connection, LEASE, None):
-        setattr(connection, LEASE, None)
+    if lease := getattr(conn, LEASE, None):
+        setattr(conn, LEASE, None)
         lease.release()
     queue = pool.pool
     if queue is not None and len(queue.queue) >= queue.maxsize:

@@ -74,7 +74,7 @@ class Holders:
         inner = self._inner(lease)
         stacks = self._stacks_behind(lease, inner)
         calls = [each for each in inner if each.account.is_outbound and not each.standing]
-        call = next((each for each in calls if each.calling is not False), None)
+        call = next((each for each in calls if _may_be_calling(each, stacks)), None)
         doing, stack = (
             self._use_of_connection(lease, stacks, call)
             if lease.account.is_outbound
@@ -167,6 +167,12 @@ class Holders:
         # With an unknown library, we cannot tell its frames from any other's.
         is_idle = lease.pool.part.name in _KNOWN_DRIVERS or other_call or waiting.is_sleeping(first)
         return "idle" if is_idle else "remote", first
+
+
+def _may_be_calling(lease: Lease, stacks: list[Stack]) -> bool:
+    if lease.calling is None and lease.account.kind == "redis":
+        return any(map(waiting.is_in_driver, stacks))  # Its reads are not hooked.
+    return lease.calling is not False
 
 
 def _use_of_permit(lease: Lease, stacks: list[Stack], call: Lease | None) -> tuple[Doing, Stack]:

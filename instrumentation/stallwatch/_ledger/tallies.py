@@ -34,8 +34,9 @@ class Tally:
         """The most seconds that a reader has reported."""
 
     def count(self) -> None:
+        fresh: list[float] = []  # Making it can run the collector.
         # Atomic.
-        holds, self.uncounted = self.uncounted, []
+        holds, self.uncounted = self.uncounted, fresh
         if not holds:
             return
         holds.sort()

@@ -11,6 +11,7 @@ from stallwatch._serving.workers import Answer
 from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, WORKER_UP, Metric
 
 _BOUNDS = (*map(str, BUCKETS), "+Inf")
+_SEQUENCE = (list, tuple)
 _LABEL_COUNTS = {name: len(metric.labels) for name, metric in METRICS.items()}
 
 Series = tuple[tuple[str, ...], str, Any]
@@ -34,7 +35,8 @@ def by_metric(answers: Iterable[Answer]) -> list[tuple[Metric, list[Series]]]:
         worker = str(number)
         for name, values, value in (*(data or ()), (WORKER_UP.name, (), int(data is not None))):
             # A service that shares the port may run another version of stallwatch.
-            if len(values) == _LABEL_COUNTS.get(name):
+            has_our_buckets = not isinstance(value, _SEQUENCE) or len(value[0]) == len(_BOUNDS)
+            if len(values) == _LABEL_COUNTS.get(name) and has_our_buckets:
                 found[name].append(((service, *values), worker, value))
     return [(METRICS[name], series) for name, series in found.items() if series]
 

@@ -56,7 +56,7 @@ class ExportQueue(SpanProcessor):
 
     def on_end(self, span: Queued) -> None:
         self._spans.append(span)
-        if not callable(span) and span.status.status_code is StatusCode.ERROR:
+        if not callable(span) and _is_trouble(span):
             self.is_urgent = True
         if self._unstarted:
             self._start()
@@ -135,3 +135,8 @@ class ExportQueue(SpanProcessor):
         except ModuleNotFoundError:
             self._part.give_up(f"run: pip install opentelemetry-exporter-otlp-proto-{transport}")
             return None
+
+
+def _is_trouble(span: ReadableSpan) -> bool:
+    seconds = ((span.end_time or 0) - (span.start_time or 0)) / 1e9
+    return seconds >= URGENT_INTERVAL or span.status.status_code is StatusCode.ERROR

@@ -151,9 +151,7 @@ class Host:
     ) -> SpanContext:
         span = self._ended_span(shape, parent, trace_id, span_id)
         self.queue.on_end(span)
-        # Only the root of a late or unfinished trace brings an id of its own.
-        if trace_id:
-            self.queue.is_urgent = True
+        self.queue.is_urgent = True  # It is a wait, a failure, or part of a late or stuck trace.
         context: SpanContext = span.context
         return context
 

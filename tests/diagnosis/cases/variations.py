@@ -248,3 +248,16 @@ def hung_tool_in_a_route(url, postgres, redis_port):
         job()
 
     asyncio.run(client_of(app).get("/run"))
+
+
+async def permit_with_a_watched_redis_key(url, postgres, redis_port):
+    import redis.asyncio
+
+    cache, permits = redis.asyncio.Redis(port=int(redis_port)), asyncio.Semaphore(2)
+
+    async def job():
+        async with permits, cache.pipeline() as transaction:
+            await transaction.watch("stock")
+            await asyncio.sleep(60)  # here
+
+    await at_once(5, job)
