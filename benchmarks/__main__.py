@@ -13,6 +13,7 @@ from benchmarks.harness import open_lab
 
 SECTIONS = {
     "request": serving.request,
+    "shapes": serving.shapes,
     "throughput": serving.throughput,
     "startup": serving.startup,
     "lease": leases.lease,

@@ -23,7 +23,7 @@ def lease(lab: Lab) -> Table:
         *("stallwatch adds", "Ratio to the SDK", "Range"),
     )
     costs: dict[str, list[list[float]]] = {title: [] for title in COMPARED}
-    for _ in range(lab.size(9, 1)):
+    for _ in range(lab.size(15, 1)):
         with _contenders(lab, "opentelemetry", "prometheus") as contenders:
             for title, sets in costs.items():
                 sets.append(_measure(contenders, title, 1, lab.size(15, 1)))

@@ -199,6 +199,40 @@ def langchain() -> Operation:
     return lambda: tool.invoke({})
 
 
+@operation("Pydantic AI run")
+def pydantic_ai() -> Operation:
+    model = load("pydantic_ai.models.test").TestModel()
+    agent = load("pydantic_ai").Agent(model, tools=[nothing_async])
+    return calling_async(lambda: agent.run("Go."))
+
+
+@operation("OpenAI Agents tool")
+def openai_agents() -> Operation:
+    tool, invoke = load("agents").function_tool(nothing_async), load("agents.tool")
+    call = {"tool_name": tool.name, "tool_call_id": "1", "tool_arguments": "{}"}
+    context = load("agents.tool_context").ToolContext(None, **call)
+    return calling_async(
+        lambda: invoke.invoke_function_tool(function_tool=tool, context=context, arguments="{}")
+    )
+
+
+@operation("MCP tool, both sides")
+async def mcp() -> Operation:
+    server = load("mcp.server.mcpserver").MCPServer("stock", log_level="ERROR")
+    server.tool()(nothing_async)
+    client = await load("mcp").Client(server).__aenter__()
+    return calling_async(lambda: client.call_tool("nothing_async"))
+
+
+def add_model_sdk(library: str, client_class: str) -> None:
+    @operation(f"{library} SDK call")
+    def call() -> Operation:
+        client = getattr(load(library), client_class)(api_key="unused", base_url=URL)
+        return lambda: client.get("/models", cast_to=object)
+
+
+add_model_sdk("openai", "OpenAI")
+add_model_sdk("anthropic", "Anthropic")
 operation("@tool", threads=True)(lambda: stallwatch.tool(nothing))
 operation("@tool, async")(lambda: stallwatch.tool(nothing_async))
 operation("pybreaker")(lambda: load("pybreaker").CircuitBreaker()(nothing))

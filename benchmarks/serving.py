@@ -25,6 +25,20 @@ SAMPLERS = {
     "both sample everything": {"OTEL_TRACES_SAMPLER": "parentbased_always_on"},
 }
 
+
+class Work(NamedTuple):
+    route: str
+    calls: int
+
+
+REFERENCE = Work("orders", 3)
+# Nothing has been profiled on these.
+OTHER_WORK = {
+    "No call": Work("echoes", 0),
+    "A `def` route, one blocking POST": Work("invoices", 1),
+    "Ten calls at once": Work("baskets", 10),
+}
+
 # No order is asked for twice, so no cache is warmer than it would be in a real service.
 _orders = itertools.count(1)
 
@@ -35,12 +49,14 @@ class Service:
     name: str
     child: Child
     port: int
+    work: Work
     served: int = 0
     costs: list[float] = field(default_factory=list)
     """CPU seconds per request, for each round."""
 
     def load(self, requests: int, connections: int = CONNECTIONS) -> list[float]:
-        latencies = send_requests(self.port, itertools.islice(_orders, requests), connections)
+        paths = (f"/{self.work.route}/{order}" for order in itertools.islice(_orders, requests))
+        latencies = send_requests(self.port, paths, connections)
         self.served += requests
         return latencies
 
@@ -48,7 +64,8 @@ class Service:
         """That it has counted every call, and sends spans."""
         if self.contender == "stallwatch":
             calls = Scrape(self.child.scrape()).value("pool_acquired_total", kind="http")
-            self.child.require(calls == 3 * self.served, f"{calls} calls in {self.served} requests")
+            is_right = calls == self.work.calls * self.served
+            self.child.require(is_right, f"{calls} calls in {self.served} requests")
         self.wait_for_spans(lab)
 
     def wait_for_spans(self, lab: Lab) -> None:
@@ -57,7 +74,9 @@ class Service:
 
 
 @contextmanager
-def serve(lab: Lab, contender: str, settings: dict[str, str]) -> Iterator[Service]:
+def serve(
+    lab: Lab, contender: str, settings: dict[str, str], work: Work = REFERENCE
+) -> Iterator[Service]:
     """Gives the service once it has answered its first request."""
     port = free_port()
     name = f"{contender}-{port}"
@@ -66,7 +85,7 @@ def serve(lab: Lab, contender: str, settings: dict[str, str]) -> Iterator[Servic
     if lab.quick:
         settings["OTEL_BSP_SCHEDULE_DELAY"] = "100"
     with lab.start(contender, *command, traced=True, settings=settings) as child:
-        service = Service(contender, name, child, port)
+        service = Service(contender, name, child, port, work)
 
         def answers() -> list[float]:
             child.require(child.process.poll() is None, "it has ended")
@@ -77,10 +96,10 @@ def serve(lab: Lab, contender: str, settings: dict[str, str]) -> Iterator[Servic
 
 
 @contextmanager
-def rivals(lab: Lab, settings: dict[str, str]) -> Iterator[list[Service]]:
+def rivals(lab: Lab, settings: dict[str, str], work: Work = REFERENCE) -> Iterator[list[Service]]:
     """The bare service, the peer's and ours, warmed up."""
     with ExitStack() as stack:
-        services = [stack.enter_context(serve(lab, each, settings)) for each in LAUNCHERS]
+        services = [stack.enter_context(serve(lab, each, settings, work)) for each in LAUNCHERS]
         for service in services:
             service.load(lab.size(200, 100))
         yield services
@@ -98,12 +117,20 @@ class Block(NamedTuple):
 
 
 def request(lab: Lab) -> Table:
-    yield (
-        *("Sampling", "Requests/s", "Bare", "Peer adds", "stallwatch adds", "Ratio"),
-        "Range of blocks",
-    )
-    for title, settings in SAMPLERS.items():
-        blocks = [_block(lab, settings) for _ in range(lab.size(7, 1))]
+    cases = {title: (settings, REFERENCE) for title, settings in SAMPLERS.items()}
+    return _requests(lab, "Sampling", cases, 7)
+
+
+def shapes(lab: Lab) -> Table:
+    return _requests(lab, "Request", {title: ({}, work) for title, work in OTHER_WORK.items()}, 3)
+
+
+def _requests(
+    lab: Lab, heading: str, cases: dict[str, tuple[dict[str, str], Work]], repeats: int
+) -> Table:
+    yield heading, "Requests/s", "Bare", "Peer adds", "stallwatch adds", "Ratio", "Range of blocks"
+    for title, case in cases.items():
+        blocks = [_block(lab, *case) for _ in range(lab.size(repeats, 1))]
         ratios = [block.we_add / block.peer_adds for block in blocks]
         usual = Block(*map(median, zip(*blocks, strict=True)))
         yield (
@@ -115,12 +142,12 @@ def request(lab: Lab) -> Table:
         )
 
 
-def _block(lab: Lab, settings: dict[str, str]) -> Block:
+def _block(lab: Lab, settings: dict[str, str], work: Work) -> Block:
     """New processes each time, since two of the same kind can differ by 2% for life.
 
     All of a process's CPU counts, also between its turns, so that no export is missed.
     """
-    with rivals(lab, settings) as services:
+    with rivals(lab, settings, work) as services:
         before, began = [service.child.cpu() for service in services], time.monotonic()
         for rounds in itertools.count(1):
             for service in in_turn(services, rounds):

@@ -16,18 +16,16 @@ async def read_message(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
     return head.split(b" ", 2)[1], await reader.readexactly(int(length[1]) if length else 0)
 
 
-def send_requests(port: int, orders: Iterable[int], connections: int) -> list[float]:
-    """Ask for each order, as fast as the service answers. Returns the latencies."""
-    remaining, latencies = iter(orders), []
+def send_requests(port: int, paths: Iterable[str], connections: int) -> list[float]:
+    """Ask for each path, as fast as the service answers. Returns the latencies."""
+    remaining, latencies = iter(paths), []
 
     async def client() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with contextlib.closing(writer):
-            for order in remaining:
+            for path in remaining:
                 began = time.perf_counter()
-                writer.write(
-                    b"GET /orders/%d HTTP/1.1\r\nHost: shop\r\nAccept: */*\r\n\r\n" % order
-                )
+                writer.write(f"GET {path} HTTP/1.1\r\nHost: shop\r\nAccept: */*\r\n\r\n".encode())
                 status, body = await read_message(reader)
                 latencies.append(time.perf_counter() - began)
                 if status != b"200":

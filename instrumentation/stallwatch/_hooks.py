@@ -121,8 +121,7 @@ class Hooks(Part):
         def wrap(original: Function) -> Function:
             # A plain decorator can hide that a function is a coroutine.
             awaits = any(map(inspect.iscoroutinefunction, (original, inspect.unwrap(original))))
-            ends = {"returned": returned, "raised": self.guard(raised)}
-            return make(AROUND, self, original, begin, awaits, **ends)
+            return make(AROUND, self, original, begin, awaits, returned=returned, raised=raised)
 
         self.wrap(owner, name, wrap)
 

@@ -45,7 +45,10 @@ AROUND = """
     try:
         result = {call}
     except BaseException as error:
-        raised(state, error)
+        try:
+            raised(state, error)
+        except Exception as fault:
+            part.fault(fault)
         raise
     try:
         returned(state, result)
@@ -101,10 +104,10 @@ def make(
     return wrapper
 
 
-def state_under(returned: Function) -> Any:
-    """For a hook inside a call that `AROUND` watches: the state that `returned` is going to get."""
+def state_under(raised: Function) -> Any:
+    """For a hook inside a call that `AROUND` watches: the state that `raised` would get."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_globals.get("returned") is returned:
+        if frame.f_globals.get("raised") is raised:
             return frame.f_locals.get("state")
     return None
 

@@ -17,8 +17,8 @@ from stallwatch._ledger.owners import Spawn, current_owner, note_loop, spawns
 from stallwatch._serving import THREAD_NAME
 from stallwatch._sites import find_caller, is_library_coroutine
 
-errands: set[int] = set()
-"""By the id of their code: libraries' own tasks, which get no slot or line from their starter."""
+errands: set[str] = set()
+"""By qualified name: libraries' own tasks, which get no slot or line from their starter."""
 
 
 def watch_loops(hooks: Hooks, loop_class: type) -> None:
@@ -40,8 +40,7 @@ def watch_loops(hooks: Hooks, loop_class: type) -> None:
         def create_task(loop: Any, /, coro: Any, **kwargs: Any) -> Any:
             task = original(loop, coro, **kwargs) if kwargs else original(loop, coro)
             try:
-                is_errand = id(getattr(coro, "cr_code", None)) in errands
-                if not (is_errand and id(loop) in heartbeats) and hooks.up:
+                if getattr(coro, "__qualname__", "") not in errands and hooks.up:
                     _spawned(loop, task)
             except Exception as error:
                 hooks.fault(error)

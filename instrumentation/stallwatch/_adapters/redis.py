@@ -48,11 +48,15 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
             track(pool, _connections.store_origin(pool, "redis", _by_address(pool)))
 
     def ask(pool: Any) -> Lease:
-        tracked = pools.by_id.get(id(pool))
-        if tracked is None or not tracked.target:
-            tracked = first_use(pool)
+        try:
+            tracked: Pool = pool._stallwatch_pool
+        except AttributeError:
+            tracked = meet(pool)
+        if tracked.part is not hooks:
+            tracked = meet(pool)
         taker = _getframe(2).f_code
-        if depth := _ONE_COMMAND.get(taker.co_qualname):
+        # The timeouts are on the connections, which only `_sending` and `_connecting` look at.
+        if tracked.timeouts and (depth := _ONE_COMMAND.get(taker.co_qualname)):
             lease = tracked.ask(tracked.target, encloses=False, depth=depth)
             lease.calling = True
         else:
@@ -62,10 +66,11 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
             lease.queue()
         return lease
 
-    def first_use(pool: Any) -> Pool:
+    def meet(pool: Any) -> Pool:
         # A cluster replaces a node's pool at start-up, and the old one may linger.
         tracked = track(pool, Origin(_by_address(pool), kept=not _is_for_cluster()))
-        tracked.target = _target(pool)
+        tracked.target, tracked.marks_slots = _target(pool), True
+        pool._stallwatch_pool = tracked  # Quicker to find than by its id.
         return tracked
 
     def wrap_send(original: Function) -> Function:
@@ -87,7 +92,7 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
     connection = side.connection.AbstractConnection
     hooks.after(default, "__init__", made)
     for pool_class in (default, blocking):
-        hooks.around(pool_class, "get_connection", ask, _granted, _failed)
+        hooks.around(pool_class, "get_connection", ask, Lease.grant, _failed)
         hooks.around(pool_class, "release", _release)
     for connection_class in (side.Connection, side.UnixDomainSocketConnection):
         hooks.before(connection_class, "_connect", _connecting)
@@ -96,8 +101,7 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
     if side.__name__ == "redis.asyncio":
         hooks.around(blocking, "can_get_connection", _same, _queue_unless)
         hooks.wrap(connection, "pack_command", wrap_send)
-        if write := getattr(connection, "_send_packed_command", None):
-            errands.add(id(write.__code__))
+        errands.add("AbstractConnection._send_packed_command")
     else:
         hooks.wrap(connection, "send_command", wrap_send)
     hooks.around(default, "aclose" if hasattr(default, "aclose") else "close", _connections.closed)
@@ -121,7 +125,9 @@ def _install_async_cluster(hooks: Hooks, cluster: ModuleType) -> None:
     def ask(node: Any) -> Lease | None:
         if node.server_type is None:
             return None  # A seed, which is only asked for the list of nodes.
-        return (pools.by_id.get(id(node)) or track(node)).ask(node.name)
+        tracked = pools.by_id.get(id(node)) or track(node)
+        tracked.marks_slots = True
+        return tracked.ask(node.name)
 
     def watch(client: Any, name: str) -> None:
         for node in client.get_nodes():
@@ -132,7 +138,7 @@ def _install_async_cluster(hooks: Hooks, cluster: ModuleType) -> None:
         part, why = Part("redis-async-cluster"), "this redis-py has no ClusterNode.release"
         hooks.before(cluster.ClusterNode, "acquire_connection", lambda _node: part.give_up(why))
         return
-    hooks.around(cluster.ClusterNode, "acquire_connection", ask, _granted, _failed)
+    hooks.around(cluster.ClusterNode, "acquire_connection", ask, Lease.grant, _failed)
     hooks.before(cluster.ClusterNode, "release", _release)
     hooks.watchable(cluster.RedisCluster, watch)
 
@@ -185,28 +191,22 @@ def _same(first: Any) -> Any:
 
 
 def _queue_unless(_pool: object, can_get_one: object) -> None:
-    if not can_get_one and (lease := state_under(_granted)):
+    if not can_get_one and (lease := state_under(_failed)):
         lease.queue()
 
 
 def _connecting(connection: Any) -> None:
-    if lease := state_under(_granted):
+    if lease := state_under(_failed):
         _note_timeouts(lease, connection)
         lease.connect()
 
 
 def _note_timeouts(lease: Lease, connection: Any) -> None:
-    if hasattr(connection, "socket_timeout"):
+    if lease.timeouts is None and hasattr(connection, "socket_timeout"):
         read, wait = connection.socket_timeout, getattr(lease.pool.ref(), "timeout", 0)
         connect = connection.socket_connect_timeout or read
-        lease.timeouts = lease.pool.timeouts = timeouts(connect, read, wait)
-
-
-def _granted(lease: Lease, connection: Any) -> None:
-    if lease.timeouts is None:
-        _note_timeouts(lease, connection)
-    lease.grant()
-    connection._stallwatch_lease = lease
+        lease.pool.timeouts = timeouts(connect, read, wait)
+        lease.has_timeouts(lease.pool.timeouts)
 
 
 def _failed(lease: Lease, error: BaseException) -> None:
@@ -217,9 +217,11 @@ def _failed(lease: Lease, error: BaseException) -> None:
 
 
 def _release(_pool: Any, connection: Any) -> None:
-    lease = getattr(connection, LEASE, None)
+    try:
+        lease, connection._stallwatch_lease = connection._stallwatch_lease, None
+    except AttributeError:
+        lease = None
     if lease is not None:
-        connection._stallwatch_lease = None
         # The client retries on one connection, and the last attempt decides.
         if lease.outcome != "ok" and _is_open(connection):
             lease.outcome = "ok"
@@ -239,7 +241,8 @@ def _is_open(connection: Any) -> bool:
     return bool(getattr(connection, "_sock", None) or getattr(connection, "_reader", None))
 
 
-def _sending(lease: Lease, _connection: Any, name: object = None, *args: Any) -> None:
+def _sending(lease: Lease, connection: Any, name: object = None, *args: Any) -> None:
+    _note_timeouts(lease, connection)
     # Whoever keeps a connection has had an answer by the time of the next command.
     lease.heard = monotonic()
     if type(name) is str and name in _MAY_BLOCK and (name in _STANDING or _has_block(args)):

@@ -1,6 +1,5 @@
 """uvicorn: with `--workers` or `--reload`, the first process only supervises."""
 
-from inspect import unwrap
 from types import ModuleType
 from typing import Any
 
@@ -19,18 +18,14 @@ def install(hooks: Hooks, uvicorn: ModuleType) -> None:
     # A worker gets its configuration ready-made, from the supervisor.
     hooks.before(uvicorn.Config, "load", _configured)
     hooks.before(uvicorn.Server, "startup", become_worker)
-    for protocol in ("h11_impl", "httptools_impl"):
-        hooks.on_import(f"uvicorn.protocols.http.{protocol}", _note_request_task)
     # Older versions import the application inside `serve`. The end of `startup` ends both.
     for step in ("serve", "startup"):
         hooks.around(uvicorn.Server, step, _starting, server_has_started, server_has_started)
 
 
-def _note_request_task(_hooks: Hooks, protocol: ModuleType) -> None:
-    errands.add(id(unwrap(protocol.RequestResponseCycle.run_asgi).__code__))
-
-
 def _starting() -> int:
+    # Only now, since otherwise these tasks are how we find a loop that was running before us.
+    errands.add("RequestResponseCycle.run_asgi")
     return server_is_starting()
 
 

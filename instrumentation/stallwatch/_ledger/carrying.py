@@ -1,6 +1,5 @@
 """Carries our context into other threads. The application's own variables stay where they are."""
 
-import weakref
 from contextvars import ContextVar, Token
 from typing import Any
 
@@ -45,7 +44,7 @@ def name_heir() -> ThreadOwner | None:
     heir = ThreadOwner() if leases else None
     if heir is not None:
         for lease in leases:
-            lease.bequeath(weakref.ref(heir))
+            lease.bequeath(heir.ref)
     return heir
 
 

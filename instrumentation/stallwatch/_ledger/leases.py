@@ -98,7 +98,7 @@ class Lease:
             self.connecting = True
             self.grant()
 
-    def grant(self, slot: object = None) -> None:
+    def grant(self, slot: Any = None) -> None:
         """The caller has its slot. `Pool.release(slot)` will find this lease again."""
         account = self.account
         try:
@@ -123,7 +123,11 @@ class Lease:
             account.acquired_later += 1
         else:
             return
-        if slot is not None:
+        if slot is None:
+            return
+        if self.pool.marks_slots:
+            slot._stallwatch_lease = self
+        else:
             self.pool.note_slot(id(slot), self)
 
     def kept_by(self, handle: object) -> None:

@@ -3,10 +3,10 @@
 import asyncio
 import sys
 import threading
-import weakref
 from asyncio import _get_running_loop
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
 
 from stallwatch._sites import Code
 from stallwatch._threads import native_ident
@@ -15,19 +15,20 @@ from stallwatch._threads import native_ident
 class ThreadOwner:
     """Lives in a thread-local, so a reference to it dies with its thread. Idents get reused."""
 
-    __slots__ = ("__weakref__", "greenlet", "ident", "loop")
+    __slots__ = ("__weakref__", "greenlet", "ident", "loop", "ref")
 
     def __init__(self) -> None:
         self.ident = native_ident()
+        self.ref: Owner = ref(self)
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.greenlet: weakref.ref[Any] | None = None
+        self.greenlet: ref[Any] | None = None
 
     def done(self) -> bool:
         return False
 
 
 Runner = asyncio.Task[Any] | ThreadOwner
-Owner = weakref.ref[Runner]
+Owner = ref[Runner]
 
 
 class Spawn(NamedTuple):
@@ -37,7 +38,7 @@ class Spawn(NamedTuple):
 
 
 # Tasks that run only library code, as in `gather(client.get(...))`, with who started them.
-spawns: weakref.WeakKeyDictionary[Runner, Spawn] = weakref.WeakKeyDictionary()
+spawns: WeakKeyDictionary[Runner, Spawn] = WeakKeyDictionary()
 
 
 if sys.version_info >= (3, 12):
@@ -56,13 +57,14 @@ def follow_greenlets(local: object, getcurrent: Callable[[], object]) -> None:
 
 def current_owner() -> Owner:
     try:
-        thread = _local.thread
+        thread: ThreadOwner = _local.thread
     except AttributeError:
         thread = _this_thread()
-    task = thread.loop and _task_on(thread.loop)
-    if task is None and (loop := _get_running_loop()):
-        task = _task_on(loop)
-    return weakref.ref(task or thread)
+    if thread.loop is not None and (task := _task_on(thread.loop)):
+        return ref(task)
+    if (loop := _get_running_loop()) and (task := _task_on(loop)):
+        return ref(task)
+    return thread.ref
 
 
 def note_loop(loop: asyncio.AbstractEventLoop | None) -> None:
@@ -72,7 +74,7 @@ def note_loop(loop: asyncio.AbstractEventLoop | None) -> None:
 
 def _this_thread() -> ThreadOwner:
     thread = ThreadOwner()
-    thread.greenlet = weakref.ref(_current_greenlet()) if _current_greenlet else None
+    thread.greenlet = ref(_current_greenlet()) if _current_greenlet else None
     # A signal handler or a finalizer may have got here first.
     known: ThreadOwner = _local.__dict__.setdefault("thread", thread)
     return known

@@ -97,6 +97,8 @@ class Pool(Tracked[PoolAccount]):
         self.waiting: dict[Lease, Request | None] = {}
         self.held: dict[Lease, None] = {}
         self.slots: dict[int, Lease] = {}
+        self.marks_slots = False
+        """Whether a slot gets its lease as an attribute instead, which the adapter takes off."""
         self.outlives_owners = False
         """Whether a permit has come back after its taker ended. Then that is no sign of a leak."""
         self.starting: dict[Lease, None] = {}
@@ -144,9 +146,9 @@ class Pool(Tracked[PoolAccount]):
             frame = _getframe(depth)
         except ValueError:
             frame = _getframe(1)  # A thread or greenlet has begun inside the library.
-        while frame.f_code.co_filename in library_files and (above := frame.f_back):
+        while (raw := frame.f_code).co_filename in library_files and (above := frame.f_back):
             frame = above
-        code = known_code.get(id(frame.f_code))
+        code = known_code.get(id(raw))
         if code is not None and code.is_app:
             lease.code, lease.offset = code, frame.f_lasti
         else:
