@@ -31,5 +31,5 @@ def show_invoice(order: int) -> object:
 
 @app.get("/baskets/{order}")
 async def show_basket(order: int) -> list[object]:
-    answers = await asyncio.gather(*(client.get(f"/stock/{order}/{item}") for item in range(10)))
+    answers = await asyncio.gather(*(client.get(f"/stock/{order}/{item}") for item in range(5)))
     return [answer.json() for answer in answers]

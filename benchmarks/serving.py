@@ -36,7 +36,7 @@ REFERENCE = Work("orders", 3)
 OTHER_WORK = {
     "No call": Work("echoes", 0),
     "A `def` route, one blocking POST": Work("invoices", 1),
-    "Ten calls at once": Work("baskets", 10),
+    "Five calls at once": Work("baskets", 5),
 }
 
 # No order is asked for twice, so no cache is warmer than it would be in a real service.
