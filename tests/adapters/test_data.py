@@ -5,6 +5,7 @@ import contextlib
 import gc
 import socket
 import time
+import warnings
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -210,9 +211,14 @@ async def test_a_redis_command_is_judged_by_its_own_last_attempt(redis_port):
     assert set(outcomes()) == {"ok"}
 
 
+def take_from(connections):
+    with warnings.catch_warnings(action="ignore"):
+        return connections.get_connection("PING")  # Old versions need a name, and new ones warn.
+
+
 def test_a_redis_connection_that_is_kept_is_heard_from_and_blocks_only_on_purpose(redis_port):
     connections = stallwatch.watch(redis.ConnectionPool(port=redis_port), name="raw")
-    connection = connections.get_connection()
+    connection = take_from(connections)
     (lease,) = held_leases("raw")
 
     connection.send_command("PING")
@@ -225,7 +231,7 @@ def test_a_redis_connection_that_is_kept_is_heard_from_and_blocks_only_on_purpos
 
 def test_a_redis_timeout_counts_wherever_it_is_caught_and_the_applications_does_not(redis_port):
     cache = redis.Redis.from_url(f"redis://127.0.0.1:{redis_port}", socket_timeout=0.5)
-    connection = stallwatch.watch(cache, name="cache").connection_pool.get_connection()
+    connection = take_from(stallwatch.watch(cache, name="cache").connection_pool)
     connection.send_command("WAIT", 1, 0)
     with pytest.raises(redis.TimeoutError):
         connection.read_response()
