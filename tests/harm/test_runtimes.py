@@ -167,6 +167,43 @@ def test_a_child_forked_while_we_load_the_exporter_can_still_import_it():
         assert run_traced(script, collector) == 0
 
 
+def test_a_collection_while_stacks_are_read_does_not_crash_the_interpreter():
+    script = """
+        import gc, threading, time
+        from stallwatch._diagnosis.stacks import Stacks
+
+        class Cycle:
+            def __init__(self):
+                self.me = self
+            def __del__(self):
+                time.sleep(0.001)
+                if time.monotonic() < end:
+                    Cycle()
+
+        def narrow(depth):
+            return narrow(depth - 1) if depth else time.sleep(0.0002)
+
+        def wide(depth, a=1, b=2.0, c="3", d=None, e=(5,)):
+            return wide(depth - 1) if depth else time.sleep(0.0002)
+
+        def work():
+            while True:
+                narrow(100), wide(400)
+
+        end = time.monotonic() + 3
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        gc.set_threshold(20, 1, 1)
+        gc.freeze()
+        Cycle()
+        while time.monotonic() < end:
+            Stacks()
+        print(1)
+    """
+    with Collector() as collector:
+        assert run_traced(script, collector) == 1
+
+
 def test_generators_that_the_collector_closes_do_not_crash_the_interpreter():
     script = """
         import contextvars, gc, threading, stallwatch

@@ -9,7 +9,8 @@ import gc
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
@@ -32,7 +33,7 @@ class Stacks:
     """One look at the process. Threads are read at once, and tasks when asked for."""
 
     def __init__(self) -> None:
-        self.threads = {ident: _walk(frame) for ident, frame in _current_frames().items()}
+        self.threads = _thread_stacks()
         self.running: dict[asyncio.Task[Any], int] = {}
         self._loops = []
         for heartbeat in list(heartbeats.values()):
@@ -44,12 +45,14 @@ class Stacks:
     def of(self, runner: Runner) -> Stack:
         if isinstance(runner, ThreadOwner):
             # A greenlet has frames of its own while it waits, and its thread's while it runs.
-            waiting = getattr(runner.greenlet and runner.greenlet(), "gr_frame", None)
-            return _walk(waiting) or self.threads.get(runner.ident, ())
+            with _collector_paused():
+                waiting = _walk(getattr(runner.greenlet and runner.greenlet(), "gr_frame", None))
+            return waiting or self.threads.get(runner.ident, ())
         # A running task awaits nothing, so its frames are its thread's.
         if runner in self.running:
             return _within_task(self.threads.get(self.running[runner], ()), runner)
-        return _await_chain(runner.get_coro())
+        with _collector_paused():
+            return _await_chain(runner.get_coro())
 
     def dump(self) -> dict[str, Any]:
         """Everything, with equal stacks grouped, as data that JSON can carry."""
@@ -74,20 +77,29 @@ def without_ours(stack: Stack) -> Stack:
     return tuple(frame for frame in stack if not frame[0].module.startswith("stallwatch."))
 
 
-def _current_frames() -> dict[int, FrameType]:
-    # On 3.11, a collection in the middle of this call can deadlock the interpreter.
-    must_pause = sys.version_info < (3, 12) and gc.isenabled()
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """On 3.11 a collection can start while a frame object is being made for another thread.
+
+    That can deadlock `sys._current_frames`, or let the thread return and free what is being read.
+    """
     with no_fork:
+        must_pause = sys.version_info < (3, 12) and gc.isenabled()
         if must_pause:
             gc.disable()
         try:
-            frames = sys._current_frames()
+            yield
         finally:
             if must_pause:
                 gc.enable()
-    # Our own frame refers to this dict, and the cycle would keep all the others alive.
-    del frames[native_ident()]
-    return frames
+
+
+def _thread_stacks() -> dict[int, Stack]:
+    with _collector_paused():
+        frames = sys._current_frames()
+        # Our own frame refers to this dict, and the cycle would keep all the others alive.
+        del frames[native_ident()]
+        return {ident: _walk(frame) for ident, frame in frames.items()}
 
 
 def _walk(frame: FrameType | None) -> Stack:
