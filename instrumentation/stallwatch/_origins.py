@@ -44,7 +44,7 @@ def origin_of(made: object) -> Origin | None:
     while frame is not None:
         code = code_of(frame)
         ours = code.module.startswith("stallwatch.")
-        if (ours and not code.ends_walk) or code.code.co_qualname in constructors:
+        if (ours and not code.is_loop) or code.code.co_qualname in constructors:
             pass
         elif code.is_app:
             name, fate, site = _follow_result(code, frame.f_lasti)
@@ -54,7 +54,7 @@ def origin_of(made: object) -> Origin | None:
                 # may be a cached getter, and the name would depend on who called it first.
                 return here if first is None or here.kept else first
             first = first or here
-        elif first or code.ends_walk or code.code.co_name == "<module>":
+        elif first or code.is_loop or code.code.co_name == "<module>":
             break
         else:
             via = code.module

@@ -24,12 +24,12 @@ _app_packages: set[str] = set()
 class Code:
     """What we know of one function. It holds no frame, so it keeps no local variable alive."""
 
-    __slots__ = ("code", "ends_walk", "holder", "is_app", "module", "path")
+    __slots__ = ("code", "holder", "is_app", "is_loop", "module", "path")
 
     def __init__(self, code: CodeType, module: str) -> None:
         self.code = code
         self.is_app = is_app_file(code.co_filename, module)
-        self.ends_walk = self.is_app or _LOOP_FRAMES.get(module) == code.co_name
+        self.is_loop = _LOOP_FRAMES.get(module) == code.co_name
         file = Path(code.co_filename)
         is_main = module in ("__main__", "__mp_main__")
         self.module = file.stem.strip("<>") if is_main else module
@@ -48,6 +48,8 @@ class Code:
 
 # Keyed by id, since hashing a code object is slow. Each entry keeps its code alive.
 known_code: dict[int, Code] = {}
+_app_code: dict[int, Code] = {}
+get_app_code = _app_code.get
 # No walk up a stack ends in one of these. That is quicker to check than a frame's code.
 library_files: set[str] = set()
 
@@ -61,7 +63,9 @@ def code_of(frame: FrameType) -> Code:
         known_code[id(frame.f_code)] = code
         # Code from a string shares its file name with the application's `python -c`.
         file = code.code.co_filename
-        if not (code.is_app or code.module in _LOOP_FRAMES or file in ("<string>", "<stdin>")):
+        if code.is_app:
+            _app_code[id(frame.f_code)] = code
+        elif code.module not in _LOOP_FRAMES and file not in ("<string>", "<stdin>"):
             library_files.add(file)
     return code
 
@@ -72,7 +76,7 @@ def find_caller(frame: FrameType | None) -> tuple[Code | None, int]:
         code = known_code.get(id(frame.f_code)) or code_of(frame)
         if code.is_app:
             return code, frame.f_lasti
-        if code.ends_walk:
+        if code.is_loop:
             break
         frame = frame.f_back or _outside_greenlet(frame)
     return None, 0
@@ -93,6 +97,7 @@ def add_app_packages(packages: Iterable[str]) -> None:
 
 def _forget() -> None:
     known_code.clear()
+    _app_code.clear()
     library_files.clear()
 
 

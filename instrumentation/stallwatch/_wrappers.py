@@ -84,12 +84,12 @@ def make(
     # Not `isinstance`, which a proxy of a function would pass.
     model = original if type(original) is FunctionType else _anything
     parameters = _Parameters(model.__code__)
-    passed = parameters.passed()
+    told = map(parameters.tell, range(len(wanted)), wanted)
     source = template.format(
         define="async def" if awaits else "def",
         parameters=parameters.declared(),
-        told=passed if wants_all else ", ".join(map(parameters.tell, range(len(wanted)), wanted)),
-        call=f"{'await ' * awaits}original({passed})",
+        told=parameters.passed() if wants_all else ", ".join(told),
+        call=f"{'await ' * awaits}({parameters.call()})",
     )
     # Always a copy, since the interpreter tunes each piece of code to the functions that it calls.
     code = _compile(source)
@@ -134,6 +134,15 @@ class _Parameters:
     def passed(self) -> str:
         keywords = [f"{name}={number}" for name, number in self._keywords]
         return self._list(self._args and f"*{self._args}", keywords)
+
+    def call(self) -> str:
+        """Most calls leave `*args` empty, but for a decorator's `self`, and cost less without it."""
+        whole, args = f"original({self.passed()})", self._args
+        if not args or self._keywords:
+            return whole
+        usual = ", ".join(self._positional) or f"{args}[0]"
+        more = [args if self._positional else f"len({args}) != 1", self._kwargs]
+        return f"{whole} if {' or '.join(filter(None, more))} else original({usual})"
 
     def tell(self, place: int, wanted: inspect.Parameter) -> str:
         """The argument for one of a hook's parameters: by its place, or else by its name."""

@@ -57,7 +57,7 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
         taker = _getframe(2).f_code
         # The timeouts are on the connections, which only `_sending` and `_connecting` look at.
         if tracked.timeouts and (depth := _ONE_COMMAND.get(taker.co_qualname)):
-            lease = tracked.ask(tracked.target, encloses=False, depth=depth)
+            lease = tracked.ask(tracked.target, False, False, depth)  # By name would cost more.
             lease.calling = True
         else:
             lease = tracked.ask(tracked.target)
@@ -83,7 +83,7 @@ def _install(hooks: Hooks, side: ModuleType) -> None:
                 is_ordinary = True  # A handshake, which has no lease yet.
             if not is_ordinary:
                 sending(lease, *args)
-            return original(*args, **kwargs)
+            return original(*args, **kwargs) if kwargs else original(*args)
 
         return send
 

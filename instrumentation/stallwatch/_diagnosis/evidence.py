@@ -151,7 +151,7 @@ def _block(heartbeat: Heartbeat, seconds: float, stacks: Stacks, holders: Holder
 
 def _within_callback(stack: Stack) -> Stack:
     """Leave out the loop, and the application code that merely started it."""
-    ends = (index for index, (code, _) in enumerate(stack) if code.ends_walk and not code.is_app)
+    ends = (index for index, (code, _) in enumerate(stack) if code.is_loop)
     return stack[: next(ends, len(stack))]
 
 

@@ -23,7 +23,7 @@ from stallwatch._ledger.names import Account, Directory, Tracked
 from stallwatch._ledger.owners import current_owner, running
 from stallwatch._ledger.tallies import Tally
 from stallwatch._records import Timeouts
-from stallwatch._sites import known_code, library_files
+from stallwatch._sites import get_app_code, library_files
 from stallwatch.catalog import CONNECTION_KINDS, FAILURES, Kind, Outcome
 
 MAX_HOLDERS = 50
@@ -146,10 +146,12 @@ class Pool(Tracked[PoolAccount]):
             frame = _getframe(depth)
         except ValueError:
             frame = _getframe(1)  # A thread or greenlet has begun inside the library.
-        while (raw := frame.f_code).co_filename in library_files and (above := frame.f_back):
-            frame = above
-        code = known_code.get(id(raw))
-        if code is not None and code.is_app:
+        code = get_app_code(id(frame.f_code))
+        if code is None:
+            while frame.f_code.co_filename in library_files and (above := frame.f_back):
+                frame = above
+            code = get_app_code(id(frame.f_code))
+        if code is not None:
             lease.code, lease.offset = code, frame.f_lasti
         else:
             code = lease.find_site(frame)
