@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from stallwatch._ledger.activity import Call, current
+from stallwatch._ledger.activity import Call, Request, current
 from stallwatch._snapshot import reset_ledger
 from tests.ledger.bench import Thing, stopped_clock, track
 
@@ -23,6 +23,7 @@ class Caller:
     lease: object
     holder: str
     target: str
+    request: object
     state: str = "asked"
     waited: float = 0.0
     held: float = 0.0
@@ -38,6 +39,7 @@ class LedgerMachine(RuleBasedStateMachine):
         self.thing = Thing()
         self.pool = track(self.thing, name="model")
         self.callers = []
+        self.requests = [None, Request("GET", {}), Request("GET", {})]
         self.queued_seconds = 0.0
 
     def teardown(self):
@@ -58,12 +60,24 @@ class LedgerMachine(RuleBasedStateMachine):
             caller.waited += seconds * (caller.state == "waiting")
             caller.held += seconds * (caller.state == "held")
 
-    @rule(tool=st.sampled_from("abc"), host=st.sampled_from(["x:1", "y:2"]), queue=st.booleans())
-    def ask(self, tool, host, queue):
-        token = current.set(Call("tool", tool))
+    @rule(index=st.integers(1, 2))
+    def answer(self, index):
+        self.requests[index].answer()
+
+    @rule(
+        tool=st.sampled_from("abc"),
+        host=st.sampled_from(["x:1", "y:2"]),
+        queue=st.booleans(),
+        index=st.integers(0, 2),
+    )
+    def ask(self, tool, host, queue, index):
+        request = self.requests[index]
+        token = current.set(request)
+        current.set(Call("tool", tool))
         lease = self.pool.ask(host, queue=queue)
         current.reset(token)
-        self.callers.append(Caller(lease, f"tool:{tool}", host, "waiting" if queue else "asked"))
+        state = "waiting" if queue else "asked"
+        self.callers.append(Caller(lease, f"tool:{tool}", host, request, state))
 
     @precondition(lambda self: self.callers)
     @rule(index=some_caller)
@@ -109,6 +123,9 @@ class LedgerMachine(RuleBasedStateMachine):
         assert pool.acquired == sum(caller.got_slot for caller in callers)
         assert +Counter(pool.failed) == Counter(c.failure for c in callers if c.failure)
         assert pool.oldest_wait == max((caller.waited for caller in waiting), default=0)
+        inbound = [each.waited for each in waiting if each.request and not each.request.answered]
+        assert pool.pending_inbound == len(inbound)
+        assert pool.oldest_inbound_wait == max(inbound, default=0)
         assert pool.oldest_lease == max((caller.held for caller in held), default=0)
         assert pool.queued_seconds == pytest.approx(self.queued_seconds)
         assert pool.leased_seconds == pytest.approx(sum(caller.held for caller in callers))
@@ -122,6 +139,7 @@ class LedgerMachine(RuleBasedStateMachine):
         for holder in pool.holders:
             theirs = [c for c in callers if (c.holder, c.target) == (holder.holder, holder.target)]
             assert holder.leases == sum(caller.state == "held" for caller in theirs)
+            assert holder.released == sum(c.state == "done" and c.got_slot for c in theirs)
             assert holder.seconds == pytest.approx(sum(caller.held for caller in theirs))
         assert {
             each.waiter: each.seconds for each in pool.waiters if each.seconds

@@ -141,7 +141,7 @@ open_requests: dict["Request", None] = {}
 class Request(Activity):
     """An inbound request. `source` is its ASGI scope or WSGI environ, kept only while it runs."""
 
-    __slots__ = ("_holder", "answered", "method", "route", "source", "status")
+    __slots__ = ("_holder", "answered", "method", "route", "source", "status", "waits")
 
     def __init__(self, method: str, source: Any) -> None:
         Activity.__init__(self)
@@ -153,6 +153,7 @@ class Request(Activity):
         self._holder: str | None = None
         self.status = 0
         self.answered = 0.0
+        self.waits: dict[Lease, None] = {}
         open_requests[self] = None
         for observer in observers:
             observer.began(self)
@@ -171,6 +172,8 @@ class Request(Activity):
         if not self.answered:
             self.answered = monotonic()
             open_requests.pop(self, None)
+            for lease in list(self.waits) if self.waits else ():
+                lease.pool.inbound.pop(lease, None)
             self.histogram = requests[self.route or UNMATCHED, self.method, str(self.status)]
             self.histogram.observe(self.answered - self.began)
 

@@ -8,7 +8,7 @@ from time import monotonic
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from stallwatch._ledger.activity import happened, observers
+from stallwatch._ledger.activity import happened, observers, open_requests
 from stallwatch._ledger.meters import Meter, outcome_of
 from stallwatch._ledger.owners import Owner, current_owner, running, spawns
 from stallwatch._ledger.tallies import MAX_UNCOUNTED, Tally, dependencies
@@ -77,13 +77,17 @@ class Lease:
 
     def queue(self) -> None:
         """No slot is free, so the caller has to wait."""
-        account = self.account
+        pool, account, activity = self.pool, self.account, self.activity
         waiter, now = account.waiters[(self.holder,)], monotonic()
         # Atomic.
         if self.state != ASKED:
             return
         self.state, self.waiter, self.queued = WAITING, waiter, now
-        self.pool.waiting[self] = self.activity.request if self.activity else None
+        pool.waiting[self] = request = activity.request if activity else None
+        if request is not None and request in open_requests:
+            pool.inbound[self] = request.waits[self] = None
+        elif activity is None and pool.kind == "threads":
+            pool.inbound[self] = None  # A server's thread is asked for before there is a request.
         waiter.level += 1
         waiter.offset += now
         account.pending += 1
@@ -248,10 +252,14 @@ class Lease:
     def _count(self, held: float) -> None:
         account, tally = self.account, self.tally
         tally.holds.observe(held)
+        # Atomic.
+        tally.released += 1
+        tally.released_seconds += held
         if not account.pending:
             tally.calm += 1
             tally.calm_seconds += held
         tally.timed_out += self.outcome not in ("ok", "error")
+
         if self.target and account.is_outbound and not (self.standing or self.pool.is_cap):
             if self.query_seconds is None:
                 dependencies[self.target, self.outcome].observe(held)
@@ -259,11 +267,16 @@ class Lease:
                 dependencies[self.target, self.outcome].observe(self.query_seconds)
 
     def _leave_queue(self, now: float) -> None:
-        account, waiter = self.account, self.waiter
+        pool, account, waiter = self.pool, self.account, self.waiter
         # Atomic.
-        if self not in self.pool.waiting:
+        if self not in pool.waiting:
             return
-        del self.pool.waiting[self]
+        request = pool.waiting[self]
+        del pool.waiting[self]
+        if self in pool.inbound:
+            del pool.inbound[self]
+        if request is not None and self in request.waits:
+            del request.waits[self]
         waiter.level -= 1
         waiter.offset -= now
         account.pending -= 1

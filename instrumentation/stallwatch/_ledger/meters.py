@@ -100,8 +100,11 @@ class Histogram:
     def exemplify(self, seconds: float, trace_id: str) -> None:
         self.exemplars[bisect_left(BUCKETS, seconds)] = Exemplar(trace_id, seconds, time.time())
 
-    def read(self) -> Distribution:
-        return Distribution(tuple(self.counts), self.total, self.exemplars.copy())
+    def read(self, zeros: int = 0) -> Distribution:
+        """With so many more observations of no time at all."""
+        counts = self.counts.copy()
+        counts[0] += zeros
+        return Distribution(tuple(counts), self.total, self.exemplars.copy())
 
 
 class Table(dict[tuple[str, ...], V]):

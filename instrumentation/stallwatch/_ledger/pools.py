@@ -55,8 +55,8 @@ class PoolAccount(Account):
         self.pending = self.connect_failures = self.discarded = 0
         self.failed = dict.fromkeys(FAILURES, 0)
         self.queued = Meter()
-        self.wait = Histogram()
-        self.holders = Table(partial(Tally, self.is_outbound), MAX_HOLDERS, names=2)
+        self.wait, self.hold = Histogram(), Histogram()
+        self.holders = Table(partial(Tally, self.hold, self.is_outbound), MAX_HOLDERS, names=2)
         self.tallies: dict[str, dict[str, Tally]] = {}
         """Those of `holders` by target and then holder, which is quicker to look up."""
         self.waiters = Table(Meter, MAX_HOLDERS)
@@ -95,6 +95,8 @@ class Pool(Tracked[PoolAccount]):
         self.read = read
         # Dicts, for their order: the first entry is the oldest.
         self.waiting: dict[Lease, Request | None] = {}
+        self.inbound: dict[Lease, None] = {}
+        """Those of `waiting` for whose work a client is waiting."""
         self.held: dict[Lease, None] = {}
         self.slots: dict[int, Lease] = {}
         self.marks_slots = False

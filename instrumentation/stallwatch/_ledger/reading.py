@@ -1,21 +1,19 @@
 """Reads a pool's account, and checks it against what the library itself says."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from stallwatch._ledger.activity import Request, open_requests
-from stallwatch._ledger.leases import DONE, Lease
+from stallwatch._ledger.activity import Request
+from stallwatch._ledger.leases import DONE, HELD, Lease
 from stallwatch._ledger.loops import heartbeats
-from stallwatch._ledger.meters import Histogram
 from stallwatch._ledger.owners import ThreadOwner, running
 from stallwatch._ledger.pools import Pool, PoolAccount, PoolState
 from stallwatch._ledger.tallies import Tally
-from stallwatch._records import Distribution, HolderSnapshot, PoolSnapshot, WaiterSnapshot
+from stallwatch._records import HolderSnapshot, PoolSnapshot, WaiterSnapshot
 
 # Of the unused pools that share a name, read only so many. All they can add is idle connections.
 _MAX_UNUSED_READ = 100
-_NO_HOLDS = Histogram().counts
 
 
 class _Gauges(NamedTuple):
@@ -90,9 +88,9 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
         account.limit = _shared_limit(gauges, leased)
     _sample_unseen(account, leased - len(held), pending > 0 and not queues, now)
 
-    inbound = [_inbound(pool) for pool in busy if pool.waiting]
-    holders, holds, leased_seconds = _read_holders(account, now)
-    at_once, waits = account.acquired_at_once, account.wait.read()
+    inbound = [pool.inbound for pool in busy]
+    holders, leased_seconds = _read_holders(account, held, now)
+    at_once = account.acquired_at_once
     return PoolSnapshot(
         kind=account.kind,
         name=account.name,
@@ -113,8 +111,8 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
         created=account.created,
         queued_seconds=account.queued.seconds(now),
         leased_seconds=leased_seconds + account.unseen_leases.seconds(now),
-        wait=replace(waits, counts=(waits.counts[0] + at_once, *waits.counts[1:])),
-        hold=holds,
+        wait=account.wait.read(zeros=at_once),
+        hold=account.hold.read(),
         holders=holders,
         waiters=tuple(
             WaiterSnapshot(waiter, meter.level, meter.seconds(now))
@@ -125,60 +123,46 @@ def read_pool(account: PoolAccount, now: float, grace: float) -> PoolSnapshot | 
 
 
 def _read_holders(
-    account: PoolAccount, now: float
-) -> tuple[tuple[HolderSnapshot, ...], Distribution, float]:
-    """Each holder, and of them all: how long leases were held, and the seconds up to `now`."""
-    tallies = account.holders.copy()
-    for tally in tallies.values():
-        tally.count()
-    # In this order, a lease that ends meanwhile is missed once, and never counted twice.
-    ended = {tally: tally.holds.read() for tally in tallies.values()}
-    ages: dict[Tally, list[float]] = {tally: [] for tally in ended}
-    for pool in list(account.members):
-        for lease in list(pool.held) if pool.held else ():
-            if lease.tally in ages:
-                ages[lease.tally].append(max(0.0, now - lease.granted))
-    seconds = sum(holds.total + sum(ages[tally]) for tally, holds in ended.items())
-    account.highest_leased_seconds = max(account.highest_leased_seconds, seconds)
-    counts = tuple(map(sum, zip(_NO_HOLDS, *(each.counts for each in ended.values()), strict=True)))
-    return (
-        tuple(_read_holder(key, each, ended[each], ages[each]) for key, each in tallies.items()),
-        Distribution(counts, sum(each.total for each in ended.values()), {}),
-        account.highest_leased_seconds,
-    )
+    account: PoolAccount, held: list[Lease], now: float
+) -> tuple[tuple[HolderSnapshot, ...], float]:
+    """Each holder, and the seconds of them all up to `now`."""
+    leases: dict[Tally, list[Lease]] = defaultdict(list)
+    for lease in held:
+        leases[lease.tally].append(lease)
+    holders, total = [], 0.0
+    for key, tally in account.holders.copy().items():
+        if tally.uncounted:
+            tally.count()
+        # In this order, a lease that ends meanwhile is missed once, and never counted twice.
+        seconds, count, last = tally.released_seconds, 0, tally.last_read
+        for lease in leases.get(tally, ()):
+            if lease.state == HELD:
+                seconds += max(0.0, now - lease.granted)
+                count += 1
+        is_same = last and last.released == tally.released and last.leases == count
+        if last is None or not is_same or last.seconds < seconds:
+            last = tally.last_read = _read_holder(key, tally, count, seconds)
+        holders.append(last)
+        total += seconds
+    account.highest_leased_seconds = max(account.highest_leased_seconds, total)
+    return tuple(holders), account.highest_leased_seconds
 
 
-def _read_holder(
-    key: tuple[str, ...], tally: Tally, holds: Distribution, ages: list[float]
-) -> HolderSnapshot:
+def _read_holder(key: tuple[str, ...], tally: Tally, leases: int, seconds: float) -> HolderSnapshot:
     holder, target = key
-    tally.highest = max(tally.highest, holds.total + sum(ages))
     return HolderSnapshot(
         holder=holder,
         target=target,
-        leases=len(ages),
-        seconds=tally.highest,
+        leases=leases,
+        seconds=max(seconds, tally.last_read.seconds if tally.last_read else 0.0),
         timeouts=tally.timeouts,
-        released=holds.count,
-        released_seconds=holds.total,
+        released=tally.released,
+        released_seconds=tally.released_seconds,
         calm=tally.calm,
         calm_seconds=tally.calm_seconds,
         timed_out=tally.timed_out,
         site=tally.site or "",
     )
-
-
-def _inbound(pool: Pool) -> Collection[Lease]:
-    """The waiters for whose work a client is waiting."""
-    if all(map(open_requests.__contains__, list(pool.waiting.values()))):
-        return pool.waiting
-    # A server's thread is asked for before there is a request.
-    is_servers = pool.kind == "threads"
-    return [
-        lease
-        for lease, request in pool.waiting.copy().items()
-        if request in open_requests or (is_servers and lease.activity is None)
-    ]
 
 
 def _oldest_wait(now: float, queues: Iterable[Iterable[Lease]]) -> float:
