@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import httpx
 import psutil
 
 from tests.support import BIN, ROOT, STALLWATCH, clean_environment, free_port, get
@@ -51,8 +52,13 @@ class Child:
         return json.loads(line)
 
     def scrape(self) -> str:
-        headers = {"Accept": "application/openmetrics-text; version=1.0.0"}
-        return get(f"http://127.0.0.1:{self.side_port}/metrics", 60, headers)
+        """As Prometheus asks: for OpenMetrics, compressed."""
+        headers = {
+            "Accept": "application/openmetrics-text; version=1.0.0",
+            "Accept-Encoding": "gzip",
+        }
+        url = f"http://127.0.0.1:{self.side_port}/metrics"
+        return httpx.get(url, headers=headers, timeout=60, trust_env=False).raise_for_status().text
 
     def require(self, condition: bool, problem: str) -> None:
         """A figure from a contender that did not do its work would be worse than none."""

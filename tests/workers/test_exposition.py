@@ -23,6 +23,19 @@ histograms = st.tuples(
 )
 
 
+def answer(service, worker, data):
+    return Answer(service, worker, lambda: data)
+
+
+def later(earlier):
+    """The same series, with other numbers and no exemplars."""
+    rows = earlier.read() and [
+        (name, labels, (value[0][::-1], 0.5, []) if type(value) is tuple else value + 0.5)
+        for name, labels, value in earlier.read()
+    ]
+    return answer(earlier.service_name, earlier.worker, rows)
+
+
 @st.composite
 def answers(draw):
     found = []
@@ -32,7 +45,7 @@ def answers(draw):
             for metric in (catalog.POOL_LEASED, catalog.POOL_ACQUIRED, catalog.POOL_WAIT)
             for labels in draw(st.lists(st.tuples(st.just("db"), texts), max_size=3, unique=True))
         ]
-        found.append(Answer(service, worker, draw(st.sampled_from([rows, rows, None]))))
+        found.append(answer(service, worker, draw(st.sampled_from([rows, rows, None]))))
     return found
 
 
@@ -41,10 +54,21 @@ def test_another_versions_buckets_cost_only_that_series():
         (catalog.POOL_WAIT.name, ("db", "orders"), ([1, 2], 3.0, [])),
         (catalog.POOL_LEASED.name, ("db", "orders"), 7),
     ]
-    text = Exposition(*choose_encoder("")).render([Answer("older", 0, rows)]).decode()
+    text = Exposition(*choose_encoder("")).render([answer("older", 0, rows)]).decode()
 
     assert catalog.POOL_WAIT.name not in text
     assert 'pool="orders",service_name="older",worker="0"} 7\n' in text
+
+
+def test_a_worker_that_comes_back_with_our_buckets_has_its_histograms():
+    exposition = Exposition(*choose_encoder(""))
+
+    def scrape(counts):
+        rows = [(catalog.POOL_WAIT.name, ("db", "orders"), (counts, 3.0, []))]
+        return exposition.render([answer("shop", 0, rows)]).decode()
+
+    shown = [catalog.POOL_WAIT.name in scrape([1] * size) for size in (2, SIZE, 2)]
+    assert shown == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +85,6 @@ def test_each_scrape_parses_to_the_same_as_the_librarys_own(accept, parse, scrap
     encode, content_type = choose_encoder(accept)
     exposition = Exposition(encode, content_type)
 
-    for each in scrapes:
+    for each in [*scrapes, [*map(later, scrapes[-1])]]:
         expected = encode(WorkersCollector(each.copy))
         assert list(parse(exposition.render(each).decode())) == list(parse(expected.decode()))

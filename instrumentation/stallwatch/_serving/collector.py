@@ -7,12 +7,11 @@ from typing import Any
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.samples import Exemplar, Sample
 
+from stallwatch._serving import samples
 from stallwatch._serving.workers import Answer
 from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, WORKER_UP, Metric
 
 _BOUNDS = (*map(str, BUCKETS), "+Inf")
-_SEQUENCE = (list, tuple)
-_LABEL_COUNTS = {name: len(metric.labels) for name, metric in METRICS.items()}
 
 Series = tuple[tuple[str, ...], str, Any]
 """The service's name with the metric's own label values, the worker, and a sample's value."""
@@ -26,19 +25,23 @@ class WorkersCollector:
         return [family(metric, ()) for metric in METRICS.values()]
 
     def collect(self) -> Iterable[Family]:
-        return [family(*each) for each in by_metric(self._gather())]
+        found: dict[str, list[Series]] = {name: [] for name in METRICS}
+        for answer in self._gather():
+            for name, labels, value in samples_of(answer):
+                if is_in_catalog(name, labels, value):
+                    found[name].append(((answer.service_name, *labels), str(answer.worker), value))
+        return [family(METRICS[name], series) for name, series in found.items() if series]
 
 
-def by_metric(answers: Iterable[Answer]) -> list[tuple[Metric, list[Series]]]:
-    found: dict[str, list[Series]] = {name: [] for name in METRICS}
-    for service, number, data in answers:
-        worker = str(number)
-        for name, values, value in (*(data or ()), (WORKER_UP.name, (), int(data is not None))):
-            # A service that shares the port may run another version of stallwatch.
-            has_our_buckets = not isinstance(value, _SEQUENCE) or len(value[0]) == len(_BOUNDS)
-            if len(values) == _LABEL_COUNTS.get(name) and has_our_buckets:
-                found[name].append(((service, *values), worker, value))
-    return [(METRICS[name], series) for name, series in found.items() if series]
+def samples_of(answer: Answer) -> list[samples.Sample]:
+    data = answer.read()
+    return [*(data or ()), (WORKER_UP.name, (), int(data is not None))]
+
+
+def is_in_catalog(name: str, labels: tuple[str, ...], value: Any) -> bool:
+    """A service that shares the port may run another version of stallwatch."""
+    has_our_buckets = not isinstance(value, list | tuple) or len(value[0]) == len(_BOUNDS)
+    return has_our_buckets and name in METRICS and len(labels) == len(METRICS[name].labels)
 
 
 def family(metric: Metric, series: Iterable[Series]) -> Family:

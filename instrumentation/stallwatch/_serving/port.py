@@ -176,8 +176,8 @@ class SidePort:
         return await asyncio.shield(task)
 
     async def _ask_everyone(self, view: str) -> list[Answer]:
-        slot = self._slot
-        mine = Answer(self._service_name, slot.number if slot else 0, self._own(view))
+        slot, data = self._slot, self._own(view)
+        mine = Answer(self._service_name, slot.number if slot else 0, lambda: data)
         paths = (
             [path for path in slot.path.parent.glob("*.sock") if path != slot.path] if slot else []
         )

@@ -13,6 +13,8 @@ import json
 import os
 import socket
 import stat
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,8 +26,11 @@ PARENTS = ("/dev/shm", "/tmp")
 class Answer(NamedTuple):
     service_name: str
     worker: int
-    data: Any
-    """None if the worker did not answer in time."""
+    read: Callable[[], Any]
+    """Gives its data, or None if it did not answer in time.
+
+    With every worker's decoded at once, the application would soon be due a full collection.
+    """
 
 
 class FileLock:
@@ -116,15 +121,15 @@ async def ask(path: Path, view: str) -> Answer | None:
             reader, writer = await asyncio.open_unix_connection(path)
             try:
                 writer.write(f"{view}\n".encode())
-                data = json.loads(await reader.readexactly(int(await reader.readline())))
+                body = await reader.readexactly(int(await reader.readline()))
             finally:
                 writer.transport.abort()
     except (ConnectionError, FileNotFoundError, EOFError, ValueError):
         return None  # It has died, perhaps while we were asking.
     except OSError:
-        data = None
+        body = b"null"
     number = int(path.stem.rpartition("-")[2])
-    return Answer(service_name, number, data) if service_name else None
+    return Answer(service_name, number, partial(json.loads, body)) if service_name else None
 
 
 def reply(data: Any) -> bytes:
