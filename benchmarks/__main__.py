@@ -14,6 +14,7 @@ from benchmarks.harness import open_lab
 SECTIONS = {
     "request": serving.request,
     "shapes": serving.shapes,
+    "servers": serving.servers,
     "throughput": serving.throughput,
     "startup": serving.startup,
     "lease": leases.lease,

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,23 +27,24 @@ LAUNCHERS = {
     "peer": (str(BIN / "opentelemetry-instrument"),),
     "stallwatch": (STALLWATCH, "run", "--"),
 }
-# The peer keeps its defaults, but gets the protocol that we use and only the two instrumentations.
-_PEER = {
-    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
-    "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "stallwatch,httpx2",
-}
 
 
 class Child:
     def __init__(self, process: subprocess.Popen[str], side_port: int, log: Path) -> None:
         self.process, self.side_port, self._log = process, side_port, log
 
+    @cached_property
+    def worker(self) -> psutil.Process:
+        """The process that does the work. gunicorn's is its child."""
+        main = psutil.Process(self.process.pid)
+        return next(iter(main.children()), main)
+
     def cpu(self) -> float:
         """Seconds of all its threads. This clock counts nanoseconds, where /proc has ticks."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        return time.clock_gettime(~self.worker.pid << 3 | 2)
 
     def memory(self) -> int:
-        return psutil.Process(self.process.pid).memory_info().rss
+        return self.worker.memory_info().rss
 
     def ask(self, function: str, *arguments: object) -> Any:
         """Call a function of a module that runs `benchmarks.answering.answer`."""
@@ -98,7 +100,6 @@ class Lab:
             # Logfire, a development dependency, would bring the SDK into the bare service too.
             PYDANTIC_DISABLE_PLUGINS="__all__",
             **({"OTEL_EXPORTER_OTLP_ENDPOINT": self.collector} if traced else {}),
-            **(_PEER if contender == "peer" else {}),
             **settings,
         )
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -117,7 +118,9 @@ class Lab:
             try:
                 yield Child(process, side_port, Path(log))
             finally:
-                process.kill()
+                workers = psutil.Process(process.pid).children() if process.poll() is None else []
+                for each in (process, *workers):
+                    each.kill()
 
     def spans_received(self, service: str) -> int:
         return json.loads(get(f"{self.collector}/spans")).get(service, 0)

@@ -224,6 +224,17 @@ async def mcp() -> Operation:
     return calling_async(lambda: client.call_tool("nothing_async"))
 
 
+@operation("Anthropic tool runner")
+def anthropic_runner() -> Operation:
+    def in_stock() -> str:
+        return "yes"
+
+    messages = load("anthropic").Anthropic(api_key="unused", base_url=URL).beta.messages
+    ask = {"model": "stub", "max_tokens": 9, "messages": [{"role": "user", "content": "Go."}]}
+    tools = [load("anthropic").beta_tool(in_stock)]
+    return lambda: messages.tool_runner(tools=tools, max_iterations=1, **ask).until_done()
+
+
 def add_model_sdk(library: str, client_class: str) -> None:
     @operation(f"{library} SDK call")
     def call() -> Operation:

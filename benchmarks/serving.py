@@ -1,4 +1,4 @@
-"""The reference service under uvicorn: bare, under the peer, and under stallwatch."""
+"""The reference service under a real server: bare, under the peer, and under stallwatch."""
 
 import itertools
 import time
@@ -29,6 +29,7 @@ SAMPLERS = {
 class Work(NamedTuple):
     route: str
     calls: int
+    server: str = "uvicorn benchmarks.service:app --no-access-log --port {}"
 
 
 REFERENCE = Work("orders", 3)
@@ -37,6 +38,14 @@ OTHER_WORK = {
     "No call": Work("echoes", 0),
     "A `def` route, one blocking POST": Work("invoices", 1),
     "Five calls at once": Work("baskets", 5),
+}
+_GUNICORN = "gunicorn benchmarks.wsgi_service:app --bind 127.0.0.1:{}"
+OTHER_SERVERS = {
+    "Flask, gunicorn's threads": Work("orders", 3, f"{_GUNICORN} --threads {CONNECTIONS}"),
+    "Flask, gunicorn with gevent": Work("orders", 3, f"{_GUNICORN} --worker-class gevent"),
+    "FastAPI, hypercorn with trio": Work(
+        "orders", 3, "hypercorn benchmarks.service:app -k trio --workers 0 --bind 127.0.0.1:{}"
+    ),
 }
 
 # No order is asked for twice, so no cache is warmer than it would be in a real service.
@@ -80,8 +89,8 @@ def serve(
     """Gives the service once it has answered its first request."""
     port = free_port()
     name = f"{contender}-{port}"
-    command = ("uvicorn", "benchmarks.service:app", "--port", port, "--no-access-log")
-    settings = settings | {"OTEL_SERVICE_NAME": name}
+    command = work.server.format(port).split()
+    settings = settings | {"OTEL_SERVICE_NAME": name} | (_peer(work) if contender == "peer" else {})
     if lab.quick:
         settings["OTEL_BSP_SCHEDULE_DELAY"] = "100"
     with lab.start(contender, *command, traced=True, settings=settings) as child:
@@ -93,6 +102,16 @@ def serve(
 
         eventually(answers, timeout=90, interval=0.01)
         yield service
+
+
+def _peer(work: Work) -> dict[str, str]:
+    """It keeps its defaults, but gets the protocol that we use, and only two instrumentations."""
+    patch = {"OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all"}
+    return {
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": "stallwatch,httpx2",
+        **(patch if "gevent" in work.server else {}),
+    }
 
 
 @contextmanager
@@ -123,6 +142,10 @@ def request(lab: Lab) -> Table:
 
 def shapes(lab: Lab) -> Table:
     return _requests(lab, "Request", {title: ({}, work) for title, work in OTHER_WORK.items()}, 3)
+
+
+def servers(lab: Lab) -> Table:
+    return _requests(lab, "Server", {title: ({}, each) for title, each in OTHER_SERVERS.items()}, 3)
 
 
 def _requests(

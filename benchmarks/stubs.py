@@ -10,6 +10,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks.answering import answer
 from benchmarks.wire import read_message
 
+_TOOL_USE = {"type": "tool_use", "id": "1", "name": "in_stock", "input": {}}
+_MESSAGE = {
+    "type": "message",
+    "role": "assistant",
+    "content": [_TOOL_USE],
+    "stop_reason": "tool_use",
+}
+
 spans: Counter[str] = Counter()
 
 
@@ -20,6 +28,8 @@ def respond(path: bytes, body: bytes) -> bytes:
             spans[resource["service.name"]] += sum(len(each.spans) for each in batch.scope_spans)
     if path.startswith(b"/v1/"):
         return b""
+    if b"/v1/messages" in path:
+        return json.dumps(_MESSAGE).encode()
     return json.dumps(spans).encode() if path == b"/spans" else b'{"in_stock": true}'
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections import deque
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,12 +19,18 @@ BIN = Path(sys.executable).parent
 STALLWATCH = str(BIN / "stallwatch")
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_recent_ports = deque(maxlen=200)
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never one of the last few, which whoever got it may not have bound yet."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _recent_ports:
+            _recent_ports.append(port)
+            return port
 
 
 def eventually(check, timeout=30, interval=0.05):

@@ -136,7 +136,7 @@ class _Parameters:
         return self._list(self._args and f"*{self._args}", keywords)
 
     def call(self) -> str:
-        """Most calls leave `*args` empty, but for a decorator's `self`, and cost less without it."""
+        """`*args` is mostly empty, or has only a decorator's `self`. A plain call costs less."""
         whole, args = f"original({self.passed()})", self._args
         if not args or self._keywords:
             return whole
