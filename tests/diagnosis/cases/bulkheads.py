@@ -57,12 +57,15 @@ async def dead_mcp_server():
     import mcp
 
     server = """
-import os, signal
+import os, time
 from mcp.server.mcpserver import MCPServer
 server = MCPServer("files")
 @server.tool()
 def search() -> str:
-    os.kill(os.getpid(), signal.SIGSTOP)
+    client = os.getppid()
+    while os.getppid() == client:
+        time.sleep(0.1)
+    os._exit(0)
 server.run()
 """
     command = mcp.StdioServerParameters(command=sys.executable, args=["-c", server])
