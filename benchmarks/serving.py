@@ -39,7 +39,7 @@ OTHER_WORK = {
     "A `def` route, one blocking POST": Work("invoices", 1),
     "Five calls at once": Work("baskets", 5),
 }
-_GUNICORN = "gunicorn benchmarks.wsgi_service:app --bind 127.0.0.1:{}"
+_GUNICORN = "gunicorn benchmarks.wsgi_service:app --no-control-socket --bind 127.0.0.1:{}"
 OTHER_SERVERS = {
     "Flask, gunicorn's threads": Work("orders", 3, f"{_GUNICORN} --threads {CONNECTIONS}"),
     "Flask, gunicorn with gevent": Work("orders", 3, f"{_GUNICORN} --worker-class gevent"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sized
 from typing import Any
 
 from stallwatch._collecting import assign
-from stallwatch._hooks import Function, Hooks, argument
+from stallwatch._hooks import Function, Hooks
 from stallwatch._ledger.activity import Activity, Request, current, current_request, get_activity
 
 
@@ -56,16 +56,15 @@ def watch_requests(hooks: Hooks, app_class: type) -> None:
                 assign(current, previous)
 
         def __del__(self) -> None:
-            answer(self._request)  # Not every middleware passes `close` on.
+            if not self._request.answered:  # Not every middleware passes `close` on.
+                answer(self._request)
 
     def wrap(original: Function) -> Function:
-        def call(app: Any, /, *args: Any, **kwargs: Any) -> Any:
-            environ = argument(args, kwargs, 0, "environ")
-            start_response = argument(args, kwargs, 1, "start_response")
+        def call(app: Any, /, environ: Any, start_response: Function) -> Any:
             previous = get_activity()
             request = begin(environ)
             if request is None:
-                return original(app, *args, **kwargs)
+                return original(app, environ, start_response)
 
             def noting_start_response(status: str, *args: Any, **kwargs: Any) -> Any:
                 note(request, status)

@@ -9,7 +9,8 @@ from stallwatch._hooks import Hooks
 
 def install(hooks: Hooks, flask: ModuleType) -> None:
     def dispatching() -> None:
-        if flask.has_request_context() and (rule := flask.request.url_rule):
+        # Going through the proxy would cost three more calls.
+        if flask.has_request_context() and (rule := flask.request._get_current_object().url_rule):
             note_template(rule.rule)
 
     watch_requests(hooks, flask.Flask)
