@@ -148,15 +148,13 @@ class Pool(Tracked[PoolAccount]):
             frame = _getframe(depth)
         except ValueError:
             frame = _getframe(1)  # A thread or greenlet has begun inside the library.
-        code = get_app_code(id(frame.f_code))
-        if code is None:
-            while frame.f_code.co_filename in library_files and (above := frame.f_back):
-                frame = above
-            code = get_app_code(id(frame.f_code))
-        if code is not None:
-            lease.code, lease.offset = code, frame.f_lasti
+        while (code := get_app_code(id(raw := frame.f_code))) is None:
+            if raw.co_filename not in library_files or (above := frame.f_back) is None:
+                code = lease.find_site(frame)
+                break
+            frame = above
         else:
-            code = lease.find_site(frame)
+            lease.code, lease.offset = code, frame.f_lasti
         lease.activity = activity = get_activity()
         lease.holder = (activity and activity.holder()) or (code.holder if code else UNKNOWN_HOLDER)
 
