@@ -124,7 +124,7 @@ class Watchdog:
             troubled = {name for name, each in self._pools.items() if each.is_in_trouble}
             self._silences = evidence.find_silences(now, self._stall_after, troubled)
             self._next_listening = now + _rest_after(started)
-        return [each for each in self._silences if not all(call.ended for call in each.calls)]
+        return self._silences
 
     def _diagnose(self, now: float, silences: list[evidence.Silence]) -> tuple[Stall, ...]:
         started = time.thread_time()
