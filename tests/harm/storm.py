@@ -19,13 +19,14 @@ from tests.support import until
 
 SIZE, CALLERS = 3, 8
 POOL_TIMEOUT = 0.01
+MAX_NESTED_HANDLERS = 3
 
 
 class Storm:
     def __init__(self, rig, seed=0):
         self.rig, self.entered, self.attempts = rig, 0, 0
         self._random = random.Random(seed)
-        self._counters = {}
+        self._counters, self._handlers = {}, 0
         # For handlers and finalizers. A real pool has a lock of its own, which they could not take.
         self._aside = stallwatch.track_pool(self, "aside")
 
@@ -112,7 +113,7 @@ class Storm:
     @contextlib.contextmanager
     def _interruptions(self):
         interval = sys.getswitchinterval()
-        previous = signal.signal(signal.SIGPROF, lambda *_: _step_aside(self._aside))
+        previous = signal.signal(signal.SIGPROF, self._handle_signal)
         sys.setswitchinterval(1e-5)
         signal.setitimer(signal.ITIMER_PROF, 0.002, 0.002)
         try:
@@ -121,6 +122,15 @@ class Storm:
             signal.setitimer(signal.ITIMER_PROF, 0)
             signal.signal(signal.SIGPROF, previous)
             sys.setswitchinterval(interval)
+
+    def _handle_signal(self, _number, _frame):
+        # On a slow machine, handlers would pile up until they reached the recursion limit.
+        self._handlers += 1
+        try:
+            if self._handlers <= MAX_NESTED_HANDLERS:
+                _step_aside(self._aside)
+        finally:
+            self._handlers -= 1
 
     async def _fork(self):
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

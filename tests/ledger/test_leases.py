@@ -148,3 +148,22 @@ def test_a_permit_leaks_some_time_after_its_thread_has_ended():
         assert clock.read(pool).leaked == 0
         clock.now += 6
         assert clock.read(pool).leaked == 1
+
+
+def test_holders_keep_their_leases_when_slots_turn_over_during_a_reading():
+    thing = Thing()
+    with stopped_clock() as clock:
+        pool = track(thing, name="busy")
+
+        def turn_over(_thing):
+            pool.release(thing)
+            pool.ask().grant(thing)
+            return thing.state
+
+        turn_over(thing)
+        pool.read = turn_over
+        clock.now += 3
+        seen = clock.read(pool)
+
+    assert seen.leased == sum(holder.leases for holder in seen.holders) == 1
+    assert seen.leased_seconds == 3

@@ -293,3 +293,18 @@ def test_exemplars_point_to_the_kept_trace(tracing, collector, dependency, live)
     ):
         ids = {exemplar.trace_id for exemplar in histogram.exemplars.values()}
         assert ids == {collector.one(ORDER).trace}
+
+
+def test_runaway_recursion_leaves_no_tool_call_open(tracing):
+    @stallwatch.tool
+    def plan():
+        plan()
+
+    def start_deeper(frames):
+        return start_deeper(frames - 1) if frames else plan()
+
+    with tracing():
+        for frames in range(3):
+            with pytest.raises(RecursionError):
+                start_deeper(frames)
+        assert [tool.in_flight for tool in stallwatch.snapshot().tools] == [0]

@@ -1,4 +1,5 @@
 import asyncio
+import enum
 import shutil
 import socket
 import textwrap
@@ -108,6 +109,19 @@ def test_a_worker_frozen_for_so_long_that_its_backlog_is_full_is_still_down(star
         earlier.connect(str(frozen.path))
         assert workers_up(port) == {"0": 1, "1": 0}
     frozen.close()
+
+
+def test_a_worker_whose_answer_is_garbled_is_down(start, port, monkeypatch):
+    monkeypatch.setattr(workers, "reply", lambda _data: b"3\n[1,")
+    start()
+    start()
+    assert workers_up(port) == {"0": 1, "1": 0}
+
+
+def test_a_pools_size_may_be_an_enum(watched):
+    slots = asyncio.Semaphore(enum.IntEnum("Sizes", {"DATABASE": 5}).DATABASE)
+    stallwatch.watch(slots, name="slots")
+    assert scrape(watched).value("pool_limit", pool="slots") == 5
 
 
 def test_an_existing_registry_serves_every_worker_until_uninstrument(start, port):

@@ -109,9 +109,10 @@ class Call(Activity):
         self.name = name = label(name)
         self._holder = f"tool:{name}" if kind == "tool" else None
         self._account = calls[kind][(name,)]
-        self._account.open[self] = None
         for observer in observers:
             observer.began(self)
+        # Last, or a call that begins at the recursion limit could stay open for good.
+        self._account.open[self] = None
 
     def holder(self) -> str | None:
         return self._holder if self._holder and not self.ended else super().holder()
@@ -120,10 +121,10 @@ class Call(Activity):
         if self.ended:
             return
         self.ended = monotonic()
+        self._account.open.pop(self, None)
         if error is not None:
             self.outcome = outcome_of(error)
         durations = self._account.durations
-        self._account.open.pop(self, None)
         self.histogram = durations.get(self.outcome) or durations.setdefault(
             self.outcome, Histogram()
         )

@@ -134,14 +134,13 @@ def _read_holders(
         if tally.uncounted:
             tally.count()
         # In this order, a lease that ends meanwhile is missed once, and never counted twice.
-        seconds, count, last = tally.released_seconds, 0, tally.last_read
-        for lease in leases.get(tally, ()):
+        seconds, its_own, last = tally.released_seconds, leases.get(tally, ()), tally.last_read
+        for lease in its_own:
             if lease.state == HELD:
                 seconds += max(0.0, now - lease.granted)
-                count += 1
-        is_same = last and last.released == tally.released and last.leases == count
+        is_same = last and last.released == tally.released and last.leases == len(its_own)
         if last is None or not is_same or last.seconds < seconds:
-            last = tally.last_read = _read_holder(key, tally, count, seconds)
+            last = tally.last_read = _read_holder(key, tally, len(its_own), seconds)
         holders.append(last)
         total += seconds
     account.highest_leased_seconds = max(account.highest_leased_seconds, total)

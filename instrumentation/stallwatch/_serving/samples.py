@@ -16,9 +16,11 @@ def samples(snapshot: Snapshot) -> list[Sample]:
 
 
 def _plain(value: float | Distribution) -> Any:
+    if type(value) in (int, float):
+        return value
     if isinstance(value, Distribution):
         return value.counts, value.total, list(value.exemplars.items())
-    return value
+    return float(value)  # A pool's size can be the application's own kind of number.
 
 
 def _rows(snapshot: Snapshot) -> Iterator[_Row]:

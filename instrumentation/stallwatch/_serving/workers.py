@@ -129,12 +129,17 @@ async def ask(path: Path, view: str) -> Answer | None:
     except OSError:
         body = b"null"
     number = int(path.stem.rpartition("-")[2])
-    return Answer(service_name, number, partial(json.loads, body)) if service_name else None
+    return Answer(service_name, number, partial(_decode, body)) if service_name else None
 
 
 def reply(data: Any) -> bytes:
     body = json.dumps(data, separators=(",", ":")).encode()
     return b"%d\n%b" % (len(body), body)
+
+
+def _decode(body: bytes) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(body)
 
 
 def _digest(text: str) -> str:
