@@ -308,3 +308,20 @@ def test_runaway_recursion_leaves_no_tool_call_open(tracing):
             with pytest.raises(RecursionError):
                 start_deeper(frames)
         assert [tool.in_flight for tool in stallwatch.snapshot().tools] == [0]
+
+
+def test_spans_are_sent_even_if_no_thread_could_be_started_at_first(
+    tracing, collector, monkeypatch
+):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    with tracing():
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            with stallwatch.tool("first"):
+                pass
+        with stallwatch.tool("second"):
+            pass
+
+    assert [span.name for span in collector.spans] == ["execute_tool first", "execute_tool second"]

@@ -7,6 +7,7 @@ hold up exit for 30 seconds. It also needs its exporter, a large import, at star
 # The exporters need it, and it cannot be imported once the interpreter has begun to exit.
 import concurrent.futures.thread  # noqa: F401
 import importlib
+import itertools
 import queue
 from _queue import SimpleQueue
 from collections import deque
@@ -48,7 +49,7 @@ class ExportQueue(SpanProcessor):
         """A forked child has neither its parent's thread nor its spans."""
         self._spans: deque[Queued] = deque(maxlen=MAX_QUEUED)
         self._wake: SimpleQueue[Bell | None] = SimpleQueue()
-        self._unstarted = [True]
+        self._unstarted, self._threads = [True], itertools.count()
         self._exporter: Any = None
         self.is_urgent = False
         """Whether it has spans of a request in trouble, whose process may be killed."""
@@ -77,15 +78,21 @@ class ExportQueue(SpanProcessor):
         self._wake.put(None)
 
     def _start(self) -> None:
-        # The pop lets one thread through. A new thread is refused while the interpreter exits.
-        with suppress(IndexError, RuntimeError):
-            self._unstarted.pop()
+        try:
+            self._unstarted.pop()  # It lets one thread through.
             # A greenlet that meets another thread's import gets LoopExit.
             if gevent_monkey():
                 self._load()
             start_thread("stallwatch-export", self._part.guard(self._run))
+        except IndexError:
+            pass
+        except RuntimeError:
+            # The process is out of threads or of stack, or is exiting. The next span tries again.
+            self._unstarted += [True]
 
     def _run(self) -> None:
+        if next(self._threads):
+            return  # An earlier start raised, but only once its thread was running.
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         exporter = self._exporter or self._load()
         due = monotonic()
