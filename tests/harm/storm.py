@@ -120,6 +120,7 @@ class Storm:
             yield
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.signal(signal.SIGPROF, signal.SIG_IGN)  # Drops one that is still on its way.
             signal.signal(signal.SIGPROF, previous)
             sys.setswitchinterval(interval)
 
