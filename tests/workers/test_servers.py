@@ -67,7 +67,8 @@ def test_a_reload_puts_the_new_process_in_the_same_slot(tmp_path):
             return "Reloading" in service.log.read_text()
 
         eventually(has_reloaded, interval=0.5)
-        assert service.workers(1, without=[first]) == {"0": service.request()}
+        # A second touch may have set off a second reload.
+        eventually(lambda: service.workers(1, without=[first]) == {"0": service.request()})
 
 
 def test_recycling_adds_no_series(tmp_path):
