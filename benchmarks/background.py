@@ -1,9 +1,15 @@
 """What stallwatch costs off the request's path: scrapes, its own threads, and memory."""
 
+import gzip
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from statistics import median
+from types import SimpleNamespace
+
+from prometheus_client import Metric
+from prometheus_client.openmetrics.exposition import generate_latest
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from benchmarks.crowd import SLOTS
 from benchmarks.harness import Child, Lab, Table
@@ -37,7 +43,7 @@ def wait_for_stall(child: Child) -> None:
 def scrape(lab: Lab) -> Table:
     yield (
         *("Workers", "Pools in each", "Waiters in each", "Series"),
-        *("Busiest worker", "All workers", "Busiest, first scrape"),
+        *("Busiest worker", "All workers", "Busiest, first scrape", "prometheus-client", "Ratio"),
     )
     full = [(1, POOLS, WAITERS), (1, POOLS * 10, WAITERS * 10), (16, POOLS, WAITERS)]
     for workers, pools, waiters in lab.size(full, [(2, 2, 10)]):
@@ -47,18 +53,27 @@ def scrape(lab: Lab) -> Table:
                 stack.enter_context(crowd(lab, pools, waiters, port)) for _ in range(workers)
             ]
             wait_for_stall(children[-1])
-            costs = []
+            costs, families = [], []
             for _ in range(lab.size(15, 1)):
                 before = [child.cpu() for child in children]
                 text = children[0].scrape()
                 used = [child.cpu() - cpu for child, cpu in zip(children, before, strict=True)]
-                costs.append((max(used), sum(used)))
+                families = families or list(text_string_to_metric_families(text))
+                costs.append((max(used), sum(used), _cost_of_writing(families)))
             seen = Scrape(text)
             pending = seen.value("pool_pending")
             children[0].require(pending == workers * waiters, f"the scrape has {pending} waiters")
         counts = (workers, pools, waiters, len(seen.samples))
-        times = (*map(median, zip(*costs, strict=True)), costs[0][0])
-        yield *(f"{each:,}" for each in counts), *(f"{each * 1e3:.1f} ms" for each in times)
+        busiest, total, library = map(median, zip(*costs, strict=True))
+        times = (f"{each * 1e3:.1f} ms" for each in (busiest, total, costs[0][0], library))
+        yield *(f"{each:,}" for each in counts), *times, f"{busiest / library:.2f}x"
+
+
+def _cost_of_writing(families: list[Metric]) -> float:
+    """For prometheus-client to write and compress these series, which it has ready."""
+    began = time.thread_time()
+    gzip.compress(generate_latest(SimpleNamespace(collect=lambda: families)), 1)
+    return time.thread_time() - began
 
 
 def background(lab: Lab) -> Table:

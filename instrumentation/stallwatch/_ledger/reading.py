@@ -39,19 +39,19 @@ def is_leaked(lease: Lease, now: float, grace: float) -> bool:
         return True
     if lease.standing or lease.pool.outlives_owners:
         return False
-    if now - max(lease.granted, lease.heard) < grace or any(map(running, lease.heirs or ())):
+    if now - lease.granted < grace or now - lease.heard < grace:
         return False
-    runner = running(lease.owner) or running(lease.spawner)
     root = lease.activity
     while root is not None and root.parent is not None:
         root = root.parent
-    if root is None or not (root.ended or isinstance(root, Request)):
+    if (isinstance(root, Request) and not root.ended) or any(map(running, lease.heirs or ())):
+        return False
+    runner = running(lease.owner) or running(lease.spawner)
+    if root is None or not root.ended:
         # Start-up code and long jobs often take a connection for good, through a task that ends.
         # That matters once others go without.
         is_missed = lease.handle is None or bool(lease.pool.waiting)
         return runner is None and is_missed and not lease.query_began
-    if not root.ended:
-        return False
     if runner is None:
         return True
     # A server's threads outlive their requests. One that the request started is still at work.
