@@ -15,6 +15,7 @@ from stallwatch._guard import Part, log, parts
 from stallwatch._ledger.loops import heartbeats
 from stallwatch._ledger.meters import label, on_first_use
 from stallwatch._records import Snapshot
+from stallwatch._serving.packing import pack
 from stallwatch._serving.port import SidePort
 from stallwatch._serving.samples import samples
 from stallwatch._serving.workers import Answer
@@ -53,7 +54,11 @@ class Runtime:
             on_first_use.clear()
             if self.side_port is None and _runtime is self:
                 self.watchdog = Watchdog(self.camera, self.settings.stall_after)
-                views = {"metrics": lambda: samples(self.camera.snapshot()), **self.watchdog.views}
+                views = {
+                    "metrics": lambda: samples(self.camera.snapshot()),
+                    "packed-metrics": lambda: pack(samples(self.camera.snapshot()))._asdict(),
+                    **self.watchdog.views,
+                }
                 self.side_port = SidePort(self.settings, self.service_name, views)
 
     def start_threads_on_first_use(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from stallwatch._hooks import Hooks
 from stallwatch._ledger import breakers, leases, pools
-from stallwatch._ledger.meters import outcome_of
+from stallwatch._ledger.meters import label, outcome_of
 from stallwatch._ledger.pools import PoolState
 from stallwatch.catalog import BREAKER_STATES, KINDS, BreakerOutcome, BreakerState, Failure, Kind
 
@@ -37,7 +37,7 @@ _pins: deque[_Pin] = deque(maxlen=_MAX_PINNED)
 
 class _Tracked:
     def __init__(self, obj: Any, name: str, read: Callable[..., Any] | None) -> None:
-        self._name, self._adapter = name, f"track:{type(obj).__name__}"
+        self._name, self._adapter = name, label(f"track:{type(obj).__name__}")
         # A method of the object would keep it alive.
         self._reader = read.__func__ if ismethod(read) and read.__self__ is obj else read
         if not type(obj).__weakrefoffset__:

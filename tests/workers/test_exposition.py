@@ -1,5 +1,7 @@
 """A scrape that is filled in from earlier ones says what prometheus-client would have said."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from prometheus_client.openmetrics import parser as open_parser
 from stallwatch import catalog
 from stallwatch._serving.collector import WorkersCollector
 from stallwatch._serving.exposition import Exposition
+from stallwatch._serving.packing import pack
 from stallwatch._serving.workers import Answer
 
 SIZE = len(catalog.BUCKETS) + 1
@@ -25,6 +28,11 @@ histograms = st.tuples(
 
 def answer(service, worker, data):
     return Answer(service, worker, lambda: data)
+
+
+def packed(plain):
+    data = json.loads(json.dumps(pack(plain.read())._asdict()))
+    return answer(plain.service_name, plain.worker, data)
 
 
 def later(earlier):
@@ -87,4 +95,5 @@ def test_each_scrape_parses_to_the_same_as_the_librarys_own(accept, parse, scrap
 
     for each in [*scrapes, [*map(later, scrapes[-1])]]:
         expected = encode(WorkersCollector(each.copy))
-        assert list(parse(exposition.render(each).decode())) == list(parse(expected.decode()))
+        for sent in (each, map(packed, each)):
+            assert list(parse(exposition.render(sent).decode())) == list(parse(expected.decode()))

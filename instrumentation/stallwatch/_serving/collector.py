@@ -1,15 +1,15 @@
 """Hands every worker's samples to prometheus-client. Workers are never summed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import accumulate
 from typing import Any
 
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.samples import Exemplar, Sample
 
-from stallwatch._serving import samples
+from stallwatch._serving.samples import with_worker_up
 from stallwatch._serving.workers import Answer
-from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, WORKER_UP, Metric
+from stallwatch.catalog import BUCKETS, METRICS, WORKER_LABELS, Metric
 
 _BOUNDS = (*map(str, BUCKETS), "+Inf")
 
@@ -27,21 +27,20 @@ class WorkersCollector:
     def collect(self) -> Iterable[Family]:
         found: dict[str, list[Series]] = {name: [] for name in METRICS}
         for answer in self._gather():
-            for name, labels, value in samples_of(answer):
-                if is_in_catalog(name, labels, value):
+            for name, labels, value in with_worker_up(answer.read()):
+                if is_in_catalog(
+                    name, labels, 0 if isinstance(value, int | float) else len(value[0])
+                ):
                     found[name].append(((answer.service_name, *labels), str(answer.worker), value))
         return [family(METRICS[name], series) for name, series in found.items() if series]
 
 
-def samples_of(answer: Answer) -> list[samples.Sample]:
-    data = answer.read()
-    return [*(data or ()), (WORKER_UP.name, (), int(data is not None))]
-
-
-def is_in_catalog(name: str, labels: tuple[str, ...], value: Any) -> bool:
+def is_in_catalog(name: str, labels: Sized, buckets: int) -> bool:
     """A service that shares the port may run another version of stallwatch."""
-    has_our_buckets = not isinstance(value, list | tuple) or len(value[0]) == len(_BOUNDS)
-    return has_our_buckets and name in METRICS and len(labels) == len(METRICS[name].labels)
+    if (metric := METRICS.get(name)) is None:
+        return False
+    expected = len(_BOUNDS) if metric.type == "histogram" else 0
+    return buckets == expected and len(labels) == len(metric.labels)
 
 
 def family(metric: Metric, series: Iterable[Series]) -> Family:

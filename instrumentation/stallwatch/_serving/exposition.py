@@ -4,42 +4,36 @@ prometheus-client takes far longer over a series' labels than over its value. So
 series once, as part of a form for the worker that has it, and later scrapes fill in the numbers.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, starmap
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from prometheus_client.exposition import choose_encoder
 
-from stallwatch._serving.collector import family, is_in_catalog, samples_of
-from stallwatch._serving.samples import Sample
+from stallwatch._serving.collector import family, is_in_catalog
+from stallwatch._serving.packing import Packed, blocks_in, pack
 from stallwatch._serving.workers import Answer
 from stallwatch.catalog import BUCKETS, METRICS, Metric
 
 # No label has it, since they are all printable.
 _ANY_WORKER = "\0"
 _NO_OBSERVATIONS: Any = ([0] * (len(BUCKETS) + 1), 0, ())
-# Each bucket has a count and perhaps an exemplar. Then come the count of all, and the sum.
-_HISTOGRAM_BLANKS = [*[b"%d%b"] * (len(BUCKETS) + 1), b"%d", b"%a"]
-_NO_EXEMPLARS = [b""] * (2 * len(BUCKETS) + 4)
 _MAX_FORMATS = 3
 
 _Labels = tuple[str, ...]
 """The service's name, and the metric's own label values."""
 _Known = dict[str, dict[_Labels, bytes]]
-"""By metric, the lines of each series."""
+"""By metric, the lines of each series for any worker, with a blank for each number."""
 
 
 class _Section(NamedTuple):
     """One worker's series of one metric."""
 
-    metric: Metric
-    places: list[int]
-    """Where they are among the worker's samples."""
+    metric: str
     lines: dict[_Labels, bytes]
-    """Those of each series, for any worker."""
     text: bytes
+    numbers: slice
 
 
 _formats: dict[str, "Exposition"] = {}
@@ -66,61 +60,52 @@ class Exposition:
             name: self._write([family(metric, ())]).removesuffix(self._end)
             for name, metric in METRICS.items()
         }
-        self._forms: dict[object, list[_Section]] = {}
+        self._forms: dict[tuple[str, int, str], list[_Section]] = {}
 
     def render(self, answers: Iterable[Answer]) -> bytes:
+        """Each answer has a worker's samples, packed or not."""
         filled: dict[str, list[bytes]] = {name: [] for name in METRICS}
         # Only those in use are kept.
         forms, self._forms = self._forms, {}
         known: _Known = {}
-        for answer in answers:
-            samples = samples_of(answer)
-            names, labels, values = zip(*samples, strict=True)
-            layout = (answer.service_name, answer.worker, _layout(names, labels, values))
-            if layout not in forms:
+        for service, worker, read in answers:
+            packed = Packed(**data) if isinstance(data := read(), dict) else pack(data)
+            if (key := (service, worker, packed.layout)) not in forms:
                 known = known or _lines_in(forms.values())
-                forms[layout] = [*self._make_form(answer, samples, known)]
-            form = self._forms[layout] = forms[layout]
-            for metric, places, _, text in form:
-                numbers: Iterable[Any] = map(values.__getitem__, places)
-                if metric.type == "histogram":
-                    numbers = chain.from_iterable(starmap(self._numbers, numbers))
-                filled[metric.name].append(text % tuple(numbers))
+                forms[key] = [*self._make_form(*key, known)]
+            self._forms[key] = forms[key]
+            numbers = packed.numbers.encode().split()
+            for place, exemplar in packed.exemplars if self._has_exemplars else ():
+                numbers[place] += exemplar.encode()
+            for section in forms[key]:
+                filled[section.metric].append(section.text % tuple(numbers[section.numbers]))
         families = ((self._heads[name], *parts) for name, parts in filled.items() if parts)
         return b"".join([*chain.from_iterable(families), self._end])
 
     def _make_form(
-        self, answer: Answer, samples: list[Sample], known: _Known
+        self, service: str, worker: int, layout: str, known: _Known
     ) -> Iterator[_Section]:
-        by_metric: dict[str, dict[_Labels, int]] = defaultdict(dict)
-        for place, (name, labels, value) in enumerate(samples):
-            if is_in_catalog(name, labels, value):
-                by_metric[name][answer.service_name, *labels] = place
-        for name, places in by_metric.items():
-            if new := [labels for labels in places if labels not in known[name]]:
+        for name, labels, size, numbers in blocks_in(layout):
+            # A histogram's last two numbers are its count and its sum.
+            if not is_in_catalog(name, labels[0], buckets=max(0, size - 2)):
+                continue
+            keys = [(service, *each) for each in labels]
+            if new := [key for key in keys if key not in known[name]]:
                 known[name].update(zip(new, self._learn(METRICS[name], new), strict=True))
-            lines = {labels: known[name][labels] for labels in places}
-            text = b"".join(lines.values()).replace(_ANY_WORKER.encode(), b"%d" % answer.worker)
-            yield _Section(METRICS[name], [*places.values()], lines, text)
+            lines = {key: known[name][key] for key in keys}
+            text = b"".join(map(lines.__getitem__, keys))
+            yield _Section(name, lines, text.replace(_ANY_WORKER.encode(), b"%d" % worker), numbers)
 
-    def _learn(self, metric: Metric, series: list[_Labels]) -> Iterator[bytes]:
-        """The lines of each series, with a blank for each number."""
-        is_histogram = metric.type == "histogram"
-        nothing, blanks = (_NO_OBSERVATIONS, _HISTOGRAM_BLANKS) if is_histogram else (0, [b"%a"])
-        text = self._write([family(metric, [(labels, _ANY_WORKER, nothing) for labels in series])])
-        lines = text.replace(b"%", b"%%").split(b"\n")
-        starts = (line.rpartition(b" ")[0] for line in lines if not line.startswith(b"#"))
-        for _ in series:
-            yield b"".join([b"%b %b\n" % (next(starts), blank) for blank in blanks])
-
-    def _numbers(self, counts: list[int], total: float, exemplars: list[Any]) -> list[Any]:
-        """What goes in a histogram's blanks."""
-        numbers: list[Any] = _NO_EXEMPLARS.copy()
-        numbers[:-2:2] = accumulate(counts)
-        numbers[-2:] = numbers[-4], total
-        for bucket, (trace_id, seconds, time) in exemplars if self._has_exemplars else ():
-            numbers[2 * bucket + 1] = f' # {{trace_id="{trace_id}"}} {seconds} {time}'.encode()
-        return numbers
+    def _learn(self, metric: Metric, keys: list[_Labels]) -> list[bytes]:
+        nothing = _NO_OBSERVATIONS if metric.type == "histogram" else 0
+        text = self._write([family(metric, [(key, _ANY_WORKER, nothing) for key in keys])])
+        lines = [
+            line.rpartition(b" ")[0] + b" %b\n"
+            for line in text.replace(b"%", b"%%").split(b"\n")[:-1]
+            if not line.startswith(b"#")
+        ]
+        size = len(lines) // len(keys)
+        return [b"".join(lines[start : start + size]) for start in range(0, len(lines), size)]
 
     def _write(self, families: list[Any]) -> bytes:
         return self._encode(SimpleNamespace(collect=lambda: families))
@@ -129,11 +114,5 @@ class Exposition:
 def _lines_in(forms: Iterable[list[_Section]]) -> _Known:
     known: _Known = {name: {} for name in METRICS}
     for section in chain.from_iterable(forms):
-        known[section.metric.name] |= section.lines
+        known[section.metric] |= section.lines
     return known
-
-
-def _layout(names: Sequence[str], labels: Sequence[_Labels], values: Sequence[Any]) -> object:
-    """All that a form depends on, as something that is small and quick to compare."""
-    buckets = next((len(each[0]) for each in values if isinstance(each, list | tuple)), 0)
-    return buckets, "\n".join([*names, *map("\t".join, labels)])

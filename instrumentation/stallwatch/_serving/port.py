@@ -24,6 +24,7 @@ from stallwatch._threads import start_thread
 _RETRY_PORT_EVERY = 0.5
 _CHECK_SLOT_EVERY = 2.0
 _PATIENCE = 6
+_MAX_QUESTION = 1024
 
 # A forked child must not collect its parent's loop, whose tasks would each log a complaint.
 _inherited: list["SidePort"] = []
@@ -186,7 +187,7 @@ class SidePort:
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, ValueError), contextlib.closing(writer):
-            view = (await reader.readline()).decode().strip()
+            view = (await reader.read(_MAX_QUESTION)).decode()
             # After a freeze, the questions that piled up have nobody waiting for them.
             await asyncio.sleep(0)
             if not reader.at_eof():
@@ -194,8 +195,10 @@ class SidePort:
                 await writer.drain()
 
     def _own(self, view: str) -> Any:
+        """`view` can have several lines. A worker answers the last that its version knows."""
+        known = [name for name in view.split() if name in self._views]
         try:
-            return self._views[view]() if view in self._views else None
+            return self._views[known[-1]]() if known else None
         except Exception as error:
             self._part.fault(error)
             return None

@@ -15,6 +15,11 @@ def samples(snapshot: Snapshot) -> list[Sample]:
     return [(metric.name, labels, _plain(value)) for metric, labels, value in _rows(snapshot)]
 
 
+def with_worker_up(samples: list[Sample] | None) -> list[Sample]:
+    """`samples` is None for a worker that did not answer."""
+    return [*(samples or ()), (c.WORKER_UP.name, (), int(samples is not None))]
+
+
 def _plain(value: float | Distribution) -> Any:
     if type(value) in (int, float):
         return value
