@@ -26,22 +26,17 @@ histograms = st.tuples(
 )
 
 
-def answer(service, worker, data):
-    return Answer(service, worker, lambda: data)
-
-
 def packed(plain):
-    data = json.loads(json.dumps(pack(plain.read())._asdict()))
-    return answer(plain.service_name, plain.worker, data)
+    return plain._replace(data=json.loads(json.dumps(pack(plain.data)._asdict())))
 
 
 def later(earlier):
     """The same series, with other numbers and no exemplars."""
-    rows = earlier.read() and [
+    rows = earlier.data and [
         (name, labels, (value[0][::-1], 0.5, []) if type(value) is tuple else value + 0.5)
-        for name, labels, value in earlier.read()
+        for name, labels, value in earlier.data
     ]
-    return answer(earlier.service_name, earlier.worker, rows)
+    return earlier._replace(data=rows)
 
 
 @st.composite
@@ -53,7 +48,7 @@ def answers(draw):
             for metric in (catalog.POOL_LEASED, catalog.POOL_ACQUIRED, catalog.POOL_WAIT)
             for labels in draw(st.lists(st.tuples(st.just("db"), texts), max_size=3, unique=True))
         ]
-        found.append(answer(service, worker, draw(st.sampled_from([rows, rows, None]))))
+        found.append(Answer(service, worker, draw(st.sampled_from([rows, rows, None]))))
     return found
 
 
@@ -62,7 +57,7 @@ def test_another_versions_buckets_cost_only_that_series():
         (catalog.POOL_WAIT.name, ("db", "orders"), ([1, 2], 3.0, [])),
         (catalog.POOL_LEASED.name, ("db", "orders"), 7),
     ]
-    text = Exposition(*choose_encoder("")).render([answer("older", 0, rows)]).decode()
+    text = Exposition(*choose_encoder("")).render([Answer("older", 0, rows)]).decode()
 
     assert catalog.POOL_WAIT.name not in text
     assert 'pool="orders",service_name="older",worker="0"} 7\n' in text
@@ -73,7 +68,7 @@ def test_a_worker_that_comes_back_with_our_buckets_has_its_histograms():
 
     def scrape(counts):
         rows = [(catalog.POOL_WAIT.name, ("db", "orders"), (counts, 3.0, []))]
-        return exposition.render([answer("shop", 0, rows)]).decode()
+        return exposition.render([Answer("shop", 0, rows)]).decode()
 
     shown = [catalog.POOL_WAIT.name in scrape([1] * size) for size in (2, SIZE, 2)]
     assert shown == [False, True, False]

@@ -111,11 +111,15 @@ def test_a_worker_frozen_for_so_long_that_its_backlog_is_full_is_still_down(star
     frozen.close()
 
 
-def test_a_worker_whose_answer_is_garbled_is_down(start, port, monkeypatch):
-    monkeypatch.setattr(workers, "reply", lambda _data: b"3\n[1,")
+def test_workers_that_pack_their_samples_are_served_beside_those_that_do_not(start, port):
     start()
-    start()
-    assert workers_up(port) == {"0": 1, "1": 0}
+    try:
+        stallwatch.instrument(port=port)
+        start()
+        assert sum(each.value for each in scrape(port).series("worker_up")) == 3
+        assert len(scrape(port).series("process_cpu_seconds_total")) == 1
+    finally:
+        stallwatch.uninstrument()
 
 
 def test_a_pools_size_may_be_an_enum(watched):

@@ -17,9 +17,8 @@ class Report(NamedTuple):
     def build(self, answers: list[Answer]) -> Json:
         services = []
         for name, own in grouped(answers, lambda answer: answer.service_name).items():
-            read = {answer.worker: answer.read() for answer in own}
-            heard = {worker: data for worker, data in read.items() if data is not None}
-            silent = [worker for worker in read if worker not in heard]
+            heard = {answer.worker: answer.data for answer in own if answer.data is not None}
+            silent = [answer.worker for answer in own if answer.data is None]
             merged = self.merge(Workers(heard, silent))
             services.append({"name": name, "workers": list(heard), "silent": silent, **merged})
         return {"time": time.time(), "services": services}

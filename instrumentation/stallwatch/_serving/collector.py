@@ -26,12 +26,12 @@ class WorkersCollector:
 
     def collect(self) -> Iterable[Family]:
         found: dict[str, list[Series]] = {name: [] for name in METRICS}
-        for answer in self._gather():
-            for name, labels, value in with_worker_up(answer.read()):
+        for service, worker, data in self._gather():
+            for name, labels, value in with_worker_up(data):
                 if is_in_catalog(
                     name, labels, 0 if isinstance(value, int | float) else len(value[0])
                 ):
-                    found[name].append(((answer.service_name, *labels), str(answer.worker), value))
+                    found[name].append(((service, *labels), str(worker), value))
         return [family(METRICS[name], series) for name, series in found.items() if series]
 
 

@@ -68,8 +68,8 @@ class Exposition:
         # Only those in use are kept.
         forms, self._forms = self._forms, {}
         known: _Known = {}
-        for service, worker, read in answers:
-            packed = Packed(**data) if isinstance(data := read(), dict) else pack(data)
+        for service, worker, data in answers:
+            packed = Packed(**data) if isinstance(data, dict) else pack(data)
             if (key := (service, worker, packed.layout)) not in forms:
                 known = known or _lines_in(forms.values())
                 forms[key] = [*self._make_form(*key, known)]

@@ -177,8 +177,8 @@ class SidePort:
         return await asyncio.shield(task)
 
     async def _ask_everyone(self, view: str) -> list[Answer]:
-        slot, data = self._slot, self._own(view)
-        mine = Answer(self._service_name, slot.number if slot else 0, lambda: data)
+        slot = self._slot
+        mine = Answer(self._service_name, slot.number if slot else 0, self._own(view))
         paths = (
             [path for path in slot.path.parent.glob("*.sock") if path != slot.path] if slot else []
         )

@@ -68,10 +68,8 @@ def _scrape(gather: Gather, request: Request) -> Response | Shared:
     is_zipped = "gzip" in request.headers.get("accept-encoding", "")
 
     async def build() -> Response:
-        body, content_type = (
-            chosen.render(await gather("metrics\npacked-metrics")),
-            chosen.content_type,
-        )
+        answers = await gather("metrics\npacked-metrics")
+        body, content_type = chosen.render(answers), chosen.content_type
         if is_zipped:
             return Response(200, gzip.compress(body, 1), content_type, {"Content-Encoding": "gzip"})
         return Response(200, body, content_type)

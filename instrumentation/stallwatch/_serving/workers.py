@@ -13,8 +13,6 @@ import json
 import os
 import socket
 import stat
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,11 +24,8 @@ PARENTS = ("/dev/shm", "/tmp")
 class Answer(NamedTuple):
     service_name: str
     worker: int
-    read: Callable[[], Any]
-    """Gives its data, or None if it did not answer in time.
-
-    With every worker's decoded at once, the application would soon be due a full collection.
-    """
+    data: Any
+    """None if the worker did not answer in time."""
 
 
 class FileLock:
@@ -121,25 +116,20 @@ async def ask(path: Path, view: str) -> Answer | None:
             reader, writer = await asyncio.open_unix_connection(path)
             try:
                 writer.write(f"{view}\n".encode())
-                body = await reader.readexactly(int(await reader.readline()))
+                data = json.loads(await reader.readexactly(int(await reader.readline())))
             finally:
                 writer.transport.abort()
     except (ConnectionError, FileNotFoundError, EOFError, ValueError):
         return None  # It has died, perhaps while we were asking.
     except OSError:
-        body = b"null"
+        data = None
     number = int(path.stem.rpartition("-")[2])
-    return Answer(service_name, number, partial(_decode, body)) if service_name else None
+    return Answer(service_name, number, data) if service_name else None
 
 
 def reply(data: Any) -> bytes:
     body = json.dumps(data, separators=(",", ":")).encode()
     return b"%d\n%b" % (len(body), body)
-
-
-def _decode(body: bytes) -> Any:
-    with contextlib.suppress(ValueError):
-        return json.loads(body)
 
 
 def _digest(text: str) -> str:
