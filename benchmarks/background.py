@@ -4,7 +4,7 @@ import gzip
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
+from statistics import mean, median
 from types import SimpleNamespace
 
 from prometheus_client import Metric
@@ -77,19 +77,26 @@ def _cost_of_writing(families: list[Metric]) -> float:
 
 
 def background(lab: Lab) -> Table:
-    """All of the process's CPU, with tracing on. The application itself does nothing."""
-    yield "State", "Pools", "Waiters", "Share of a core"
+    """All of the process's CPU, with tracing on. The application itself does nothing.
+
+    There is no peer to take turns with, so several periods show how much a busy host adds.
+    """
+    yield "State", "Pools", "Waiters", "Share of a core", "Range"
     full = [(1, 0), (POOLS, 0), (1, WAITERS), (POOLS, WAITERS), (POOLS, WAITERS * 10)]
     cases = lab.size(full, [(1, 0), (1, 10)])
     with ExitStack() as stack:
         children = [stack.enter_context(crowd(lab, *case)) for case in cases]
         wait_for_stall(children[-1])
-        before, began = [child.cpu() for child in children], time.monotonic()
-        time.sleep(lab.size(20, 0.1))
-        used = [child.cpu() - cpu for child, cpu in zip(children, before, strict=True)]
-        elapsed = time.monotonic() - began
-    for (pools, waiters), cpu in zip(cases, used, strict=True):
-        yield "Stalled" if waiters else "Idle", str(pools), f"{waiters:,}", f"{cpu / elapsed:.2%}"
+        periods = [_shares(children, lab.size(10, 0.1)) for _ in range(lab.size(12, 1))]
+    for (pools, waiters), shares in zip(cases, zip(*periods, strict=True), strict=True):
+        shown = (f"{mean(shares):.2%}", f"{min(shares):.2%} to {max(shares):.2%}")
+        yield "Stalled" if waiters else "Idle", str(pools), f"{waiters:,}", *shown
+
+
+def _shares(children: list[Child], seconds: float) -> list[float]:
+    before = [child.cpu() for child in children]
+    time.sleep(seconds)
+    return [(child.cpu() - cpu) / seconds for child, cpu in zip(children, before, strict=True)]
 
 
 def memory(lab: Lab) -> Table:

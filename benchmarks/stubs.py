@@ -16,6 +16,7 @@ _MESSAGE = {
     "role": "assistant",
     "content": [_TOOL_USE],
     "stop_reason": "tool_use",
+    "usage": {"input_tokens": 1, "output_tokens": 1},
 }
 
 spans: Counter[str] = Counter()
