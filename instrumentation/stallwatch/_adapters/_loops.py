@@ -82,8 +82,10 @@ def _stop_heartbeat(heartbeat: Heartbeat) -> None:
 
 
 def _spawned(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> None:
-    if id(loop) not in heartbeats:
+    if (heartbeat := heartbeats.get(id(loop))) is None:
         watch_running_loop()
+    elif heartbeat.is_resting:
+        heartbeat.rouse()
     if last_lease.get() is not None:
         for lease in callers_leases():
             lease.bequeath(weakref.ref(task))

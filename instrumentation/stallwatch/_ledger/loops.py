@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 import threading
 import weakref
-from time import monotonic
+from time import monotonic, thread_time
 
 from stallwatch._ledger.meters import wake
 from stallwatch._ledger.owners import note_loop
@@ -18,6 +18,10 @@ _INTERVAL = 0.15
 _INTERVAL_AFTER_A_BLOCK = 0.01
 # Shorter delays are the ordinary lag of a busy loop.
 _BLOCKED_AFTER = 0.1
+# Being woken is most of what an idle process spends. A new task, such as a request, ends the rest.
+_INTERVAL_AT_REST = 0.5
+_REST_AFTER = 5.0
+_BUSY_SHARE = 0.02
 
 
 class Heartbeat:
@@ -29,7 +33,9 @@ class Heartbeat:
         self._key = id(loop)
         # An empty context, so that the timer keeps none of the application's values alive.
         self._context = contextvars.Context()
-        self._due = monotonic()
+        self._due = self._last_beat = self._last_active = monotonic()
+        self._cpu = thread_time()
+        self.is_resting = False
         self._timer: asyncio.TimerHandle | None = None
         heartbeats[self._key] = self
         self._beat()
@@ -47,12 +53,21 @@ class Heartbeat:
             self._timer.cancel()
         self._timer = None
 
+    def rouse(self) -> None:
+        loop = self.loop()
+        if self._timer and loop is asyncio._get_running_loop():
+            self._timer.cancel()
+            self._last_active = monotonic()
+            self._beat()
+
     def settle(self) -> float:
         """Move a block that has just ended into the total. Returns the time to the next beat."""
         now = monotonic()
         late = now - self._due
         blocked = late if self._is_blocked(late) else 0.0
-        interval = _INTERVAL_AFTER_A_BLOCK if blocked else _INTERVAL
+        interval = _INTERVAL_AT_REST if self.is_resting else _INTERVAL
+        if blocked:
+            interval, self._last_active = _INTERVAL_AFTER_A_BLOCK, now
         # Atomic.
         self._due = now + interval
         _total.finished += blocked
@@ -64,7 +79,15 @@ class Heartbeat:
     def _beat(self) -> None:
         loop = self.loop()
         if loop is not None and heartbeats.get(self._key) is self:
+            self.is_resting = self._has_been_idle()
             self._timer = loop.call_later(self.settle(), self._beat, context=self._context)
+
+    def _has_been_idle(self) -> bool:
+        now, cpu = monotonic(), thread_time()
+        if cpu - self._cpu > _BUSY_SHARE * (now - self._last_beat):
+            self._last_active = now
+        self._cpu, self._last_beat = cpu, now
+        return now - self._last_active > _REST_AFTER
 
 
 class _Total:
