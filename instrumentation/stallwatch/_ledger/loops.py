@@ -1,4 +1,4 @@
-"""Measures how long event loops are blocked, with a timer that should fire every 150 ms.
+"""Measures how long event loops are blocked, by how late a timer fires.
 
 A timer inside the loop costs less than a ping from another thread, and still measures a C call
 that holds the GIL.

@@ -28,9 +28,8 @@ class WorkersCollector:
         found: dict[str, list[Series]] = {name: [] for name in METRICS}
         for service, worker, data in self._gather():
             for name, labels, value in with_worker_up(data):
-                if is_in_catalog(
-                    name, labels, 0 if isinstance(value, int | float) else len(value[0])
-                ):
+                buckets = 0 if isinstance(value, int | float) else len(value[0])
+                if is_in_catalog(name, labels, buckets):
                     found[name].append(((service, *labels), str(worker), value))
         return [family(METRICS[name], series) for name, series in found.items() if series]
 
